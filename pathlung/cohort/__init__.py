@@ -1,0 +1,1 @@
+"""Many scans at once: finding them, running them, and reporting on them."""

@@ -1,0 +1,1 @@
+"""Files in and out, and the way back to the source grid."""

@@ -1,0 +1,1 @@
+"""DICOM: finding slices, sorting them into series, decoding them, and structures."""

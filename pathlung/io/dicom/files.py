@@ -1,0 +1,192 @@
+"""Find the DICOM files in a folder, a tree or a zip, and list their slices."""
+
+import os
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pydicom
+
+from pathlung.errors import PathlungError
+from pathlung.io.grid import LARGEST_VOXELS
+
+MOST_FILES = 200_000
+# A large zip member that shrinks this much holds no picture.
+BOMB_BYTES, BOMB_RATIO = 2**26, 200
+_CT_CLASSES = "1.2.840.10008.5.1.4.1.1.2"
+# MedGIFT keeps masks inside the CT's folder, under the CT's own headers.
+_MASK_NAME = re.compile(r"(lung|roi)_mask_", re.IGNORECASE)
+PHASE_TAGS = (
+    "TemporalPositionIdentifier", "TemporalPositionIndex", "NominalPercentageOfCardiacPhase",
+    "NominalPercentageOfRespiratoryPhase", "StackID", "AcquisitionNumber", "ConvolutionKernel",
+    "ImageType",
+)  # fmt: skip
+_TAGS = [
+    pydicom.tag.Tag(name)
+    for name in (
+        "SpecificCharacterSet", "SOPClassUID", "SOPInstanceUID", "Modality", "PatientID",
+        "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "InstanceNumber", "Rows",
+        "Columns", "NumberOfFrames", "PixelSpacing", "SliceThickness", "ImagePositionPatient",
+        "ImageOrientationPatient", "SharedFunctionalGroupsSequence",
+        "PerFrameFunctionalGroupsSequence", *PHASE_TAGS,
+    )
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class File:
+    """A file on disk or in a zip. `name` is relative to what the user gave."""
+
+    name: str
+    open: Callable[[], IO[bytes]]
+
+    @contextmanager
+    def parsing(self) -> Iterator[None]:
+        """Damaged bytes make pydicom and the codecs raise nearly anything, and lazily."""
+        try:
+            # pydicom's warnings quote tag values, patients' names among them.
+            with pydicom.config.disable_value_validation():
+                yield
+        except PathlungError as error:
+            raise PathlungError(f"{self.name}: {error}") from error
+        except Exception as error:
+            reason = error.strerror if isinstance(error, OSError) and error.errno else None
+            raise PathlungError(
+                f"{self.name}: {reason or f'truncated or corrupt ({type(error).__name__})'}"
+            ) from error
+
+    def read(self, **options: Any) -> pydicom.Dataset:
+        with self.open() as stream:
+            dataset = pydicom.dcmread(stream, force=True, **options)
+        if "TransferSyntaxUID" not in dataset.file_meta:
+            dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+        return dataset
+
+    def is_dicom(self) -> bool:
+        with self.open() as stream:
+            start = stream.read(132)
+        # Old files have no preamble, and begin with the first tag of group 2 or 8.
+        bare = start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00"
+        return start[128:] == b"DICM" or bare
+
+
+def on_disk(path: Path, name: str | None = None) -> File:
+    return File(name or path.name, partial(path.open, "rb"))
+
+
+def is_dicom_input(path: Path) -> bool:
+    """True for any DICOM file but a SEG of our own."""
+    file = on_disk(path)
+    with file.parsing():
+        return (
+            file.is_dicom() and file.read(stop_before_pixels=True).get("Manufacturer") != "pathlung"
+        )
+
+
+@dataclass(frozen=True)
+class Slice:
+    """One image, or one frame of a multi-frame file. Without `origin` it has no place in space."""
+
+    file: File
+    frame: int
+    header: pydicom.Dataset
+    origin: np.ndarray | None
+    directions: np.ndarray
+    spacing_mm: np.ndarray
+    thickness_mm: float
+    phase: tuple[str, ...]
+
+
+def frame_values(dataset: pydicom.Dataset, frame: int) -> Callable[[str], Any]:
+    """Look tags up for one frame: in its own functional groups, the shared ones, or the file."""
+    groups = [*dataset.get("SharedFunctionalGroupsSequence", [])]
+    if "PerFrameFunctionalGroupsSequence" in dataset:
+        groups.insert(0, dataset.PerFrameFunctionalGroupsSequence[frame])
+    places = [
+        element.value[0]
+        for group in groups
+        for element in group
+        if element.VR == "SQ" and element.value and not element.is_private
+    ]
+    places.append(dataset)
+
+    def value(name: str) -> Any:
+        return next((found for place in places if (found := place.get(name)) is not None), None)
+
+    return value
+
+
+def slices_of(file: File, header: pydicom.Dataset) -> Iterator[Slice]:
+    kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
+    is_ct = f"{kind}.".startswith(f"{_CT_CLASSES}.")
+    if (not kind and "Modality" not in header) or (is_ct and not header.get("Columns")):
+        raise PathlungError("truncated or corrupt (its header is incomplete)")
+    for frame in range(len(header.get("PerFrameFunctionalGroupsSequence", [None]))):
+        value = frame_values(header, frame)
+        place = [
+            value(n) for n in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
+        ]
+        phase = tuple(str(value(name)) for name in PHASE_TAGS)
+        if not all(place) or not header.get("Columns"):
+            yield Slice(file, frame, header, None, np.zeros((2, 3)), np.zeros(2), 0, phase)
+            continue
+        origin, directions, spacing = (np.array(part, float) for part in place)
+        if not np.isfinite([*origin, *directions, *spacing]).all():
+            raise PathlungError("its position is not a number")
+        thickness = abs(float(value("SliceThickness") or 0)) or 1.0
+        yield Slice(
+            file, frame, header, origin.reshape(3), directions.reshape(2, 3),
+            spacing.reshape(2)[::-1], thickness, phase,
+        )  # fmt: skip
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def list_files(path: Path) -> list[File]:
+    if path.is_dir():
+        files = []
+        for folder, folders, names in os.walk(path, onerror=_raise):
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            paths = [Path(folder, name) for name in names]
+            files += [on_disk(p, str(p.relative_to(path))) for p in paths if p.is_file()]
+            if len(files) > MOST_FILES:
+                break
+    elif path.suffix.lower() == ".zip":
+        archive = zipfile.ZipFile(path)
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        if sum(member.file_size for member in members) > 4 * LARGEST_VOXELS or any(
+            member.file_size > max(BOMB_BYTES, BOMB_RATIO * member.compress_size)
+            for member in members
+        ):
+            raise PathlungError("it unpacks to far more than a scan could; it may be a zip bomb")
+        files = [File(member.filename, partial(archive.open, member)) for member in members]
+    else:
+        return [on_disk(path)]
+    if len(files) > MOST_FILES:
+        raise PathlungError(f"it holds more than {MOST_FILES} files; give one study")
+    names = {file.name: Path(file.name).name for file in files}
+    files = [f for f in files if not (names[f.name][0] == "." or _MASK_NAME.match(names[f.name]))]
+    return sorted(files, key=lambda file: file.name)
+
+
+def find_slices(path: Path) -> list[Slice]:
+    warnings.filterwarnings("ignore", module="pydicom")
+    slices: list[Slice] = []
+    for file in list_files(path):
+        with file.parsing():
+            if file.is_dicom():
+                header = file.read(stop_before_pixels=True, specific_tags=_TAGS)
+                list(header)  # Values convert lazily, and must fail here if at all.
+                slices += slices_of(file, header)
+            elif file.name.lower().endswith(".dcm"):
+                raise PathlungError("truncated or corrupt (it has no DICOM header)")
+    return slices

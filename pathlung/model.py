@@ -1,0 +1,121 @@
+"""A trained model and its file: JSON settings and node arrays in an .npz, with no pickle."""
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from pathlung.errors import PathlungError
+from pathlung.forest import NODE_ARRAYS, Forest
+from pathlung.io.atomic import writing
+from pathlung.stages.texture import TextureSettings
+
+FORMAT_VERSION = 1
+METHODS = ("forest", "paper")
+LARGEST_MODEL_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How descriptors are made and votes are read. `paper` has texture alone, on the scan's own
+    pixels; `forest` has texture on the working grid, and context."""
+
+    method: str
+    texture: TextureSettings = field(default_factory=TextureSettings)
+    step_mm: float = 7.5
+    threshold: float = 0.5
+
+    def __post_init__(self) -> None:
+        texture = self.texture
+        if not (
+            self.method in METHODS
+            and all(isinstance(value, int) for value in asdict(texture).values())
+            and 0 < texture.glcm_offset < texture.window <= 31
+            and 1 < texture.glcm_bins < 256
+            and 1 < texture.glrlm_levels < 256
+            and texture.low_hu < texture.high_hu
+            and 2.5 <= self.step_mm <= 50
+            and 0 < self.threshold < 1
+        ):
+            raise ValueError("its settings are out of range")
+
+
+@dataclass(frozen=True)
+class Model:
+    """Each forest after the first also reads the answer of the one before."""
+
+    settings: Settings
+    passes: tuple[Forest, ...]
+    # The file's name and the start of its SHA-256, once it has been loaded from one.
+    name: str = "unsaved"
+
+    def save(self, path: str | Path) -> None:
+        header = {
+            "format_version": FORMAT_VERSION,
+            "settings": asdict(self.settings),
+            "features": [forest.names for forest in self.passes],
+        }
+        arrays = {
+            f"{name}_{number}": getattr(forest, name)
+            for number, forest in enumerate(self.passes)
+            for name in NODE_ARRAYS
+        }
+        with writing(Path(path)) as temporary, temporary.open("wb") as file:
+            np.savez_compressed(file, header=np.array(json.dumps(header)), **arrays)
+
+
+def load_model(path: str | Path) -> Model:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > LARGEST_MODEL_BYTES:
+                raise ValueError("it unpacks to more than 1 GiB")
+        content = Path(path).read_bytes()
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            header = json.loads(str(arrays["header"]))
+            if header["format_version"] != FORMAT_VERSION:
+                raise PathlungError(
+                    f"{path}: model format {header['format_version']}, but this pathlung reads "
+                    f"format {FORMAT_VERSION}; upgrade pathlung"
+                )
+            stored = header["settings"]
+            settings = Settings(**stored | {"texture": TextureSettings(**stored["texture"])})
+            passes = tuple(
+                Forest(tuple(map(str, names)), *(arrays[f"{a}_{number}"] for a in NODE_ARRAYS))
+                for number, names in enumerate(header["features"])
+            )
+            if not passes:
+                raise ValueError("it holds no forest")
+    except OSError as error:
+        raise PathlungError(f"{path}: cannot read the model ({error.strerror or error})") from error
+    except (ValueError, KeyError, TypeError, EOFError, MemoryError, RuntimeError, zlib.error,
+            zipfile.BadZipFile) as error:  # fmt: skip
+        raise PathlungError(f"{path}: damaged, or not a pathlung model ({error})") from error
+    return Model(settings, passes, f"{Path(path).name} {hashlib.sha256(content).hexdigest()[:12]}")
+
+
+@cache
+def shipped_model(method: str) -> Model:
+    if method not in METHODS:
+        raise PathlungError(f"there is no method '{method}'; choose from {', '.join(METHODS)}")
+    package = Path(__file__).parent
+    # A wheel has the models inside the package; a checkout has them beside it.
+    folder = package / "models" if (package / "models").is_dir() else package.parent / "models"
+    return load_model(folder / f"{method}.npz")
+
+
+def choose_model(method: str | None, model: Model | str | Path | None) -> Model:
+    """The user's model, which knows its own method, or else the shipped one."""
+    if model is None:
+        return shipped_model(method or METHODS[0])
+    chosen = model if isinstance(model, Model) else load_model(model)
+    if method not in (None, chosen.settings.method):
+        raise PathlungError(
+            f"{chosen.name} is a model for method {chosen.settings.method}, not {method}"
+        )
+    return chosen

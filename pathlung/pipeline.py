@@ -1,0 +1,139 @@
+"""The order of the stages."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pathlung.errors import NoLungsError
+from pathlung.model import Model, Settings
+from pathlung.notice import Notice
+from pathlung.stages.airways import find_airways
+from pathlung.stages.body import TISSUE_HU, find_body
+from pathlung.stages.boundary import draw_boundary, merge
+from pathlung.stages.bowel import without_bowel
+from pathlung.stages.chest import Chest
+from pathlung.stages.connectedness import connected_mask
+from pathlung.stages.consensus import Consensus
+from pathlung.stages.context import describe_context
+from pathlung.stages.descriptors import as_matrix, describe_texture
+from pathlung.stages.flags import check_result
+from pathlung.stages.grid import VOXEL_MM, convert_points, crop_edges, working_grid
+from pathlung.stages.morphology import bounding_box
+from pathlung.stages.posture import contradicted_axes
+from pathlung.stages.probes import Features
+from pathlung.stages.ribcage import find_rib_cage
+from pathlung.stages.seeds import find_seeds, lung_cores
+from pathlung.stages.sides import split_sides
+from pathlung.stages.spine import find_spine
+from pathlung.stages.supervoxels import Supervoxels, slic
+from pathlung.volume import Edges, Volume
+
+# How far solid lung may reach above and below the last aerated lung.
+CHEST_MARGIN_MM = 90
+
+
+def locate_chest(volume: Volume) -> tuple[np.ndarray, Edges, np.ndarray, np.ndarray]:
+    """The working grid cropped to the chest: HU, edges, the body and a rough mask of lung."""
+    hu, edges = working_grid(volume)
+    box = bounding_box(hu > TISSUE_HU, 2)
+    hu, edges = hu[box], crop_edges(edges, box)
+    body = find_body(hu)
+    lungs = lung_cores(hu, body) > 0
+    if not lungs.any():
+        raise NoLungsError("found no aerated lung; a CT of the chest is needed")
+    levels = bounding_box(lungs, round(CHEST_MARGIN_MM / VOXEL_MM))[0]
+    box = (levels, *bounding_box(body[levels], 2)[1:])
+    hu, body, lungs = (np.ascontiguousarray(array[box]) for array in (hu, body, lungs))
+    return hu, crop_edges(edges, box), body, lungs
+
+
+def survey_chest(hu: np.ndarray, edges: Edges, body: np.ndarray, lungs: np.ndarray) -> Chest:
+    """Everything that needs no model, from what `locate_chest` returns."""
+    spine = find_spine(hu, body, lungs)
+    airways = find_airways(hu, body, spine)
+    within = body & ~airways
+    pieces = lung_cores(hu, within)
+    if not pieces.any():
+        raise NoLungsError("found airways but no aerated lung; a CT of the chest is needed")
+    seeds = find_seeds(hu, pieces)
+    air = connected_mask(hu, seeds, within)
+    aerated = without_bowel(hu, air, pieces > 0)
+    cage = find_rib_cage(hu, body, aerated, spine, settled=air | airways)
+    return Chest(hu, edges, body, spine, seeds, airways, aerated, cage)
+
+
+def describe(volume: Volume, chest: Chest, points: np.ndarray, settings: Settings) -> Features:
+    """The first pass's descriptors, at voxel indices (n, 3) of the working grid."""
+    if settings.method == "paper":
+        own = convert_points(points, chest.edges_mm, volume.edges_mm)
+        return describe_texture(volume.hu, own, settings.texture)
+    return describe_texture(chest.hu, points, settings.texture) | describe_context(chest, points)
+
+
+def classify(volume: Volume, chest: Chest, supervoxels: Supervoxels, model: Model) -> np.ndarray:
+    """Each supervoxel's probability of being diseased lung."""
+    if not len(supervoxels.keypoints):
+        return np.zeros(0, np.float32)
+    features = describe(volume, chest, supervoxels.keypoints, model.settings)
+    first, *later = model.passes
+    probability = first.predict(as_matrix(features, first.names))
+    consensus = Consensus(supervoxels, chest.aerated, chest.spine) if later else None
+    for forest in later:
+        assert consensus is not None
+        active, answers = consensus.describe(probability)
+        answers |= {name: features[name][active] for name in forest.names if name in features}
+        probability[active] = forest.predict(as_matrix(answers, forest.names))
+    return probability
+
+
+def aerated_labels(volume: Volume, chest: Chest) -> np.ndarray:
+    """What fuzzy connectedness alone gives, on the scan's grid."""
+    field = merge(chest, np.zeros(chest.hu.shape, np.float32), 0.5)
+    return draw_boundary(volume, chest, field, split_sides(chest, field > 0.5))
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Everything found on the way. `labels` is on the scan's grid, the rest on the chest's."""
+
+    chest: Chest
+    supervoxels: Supervoxels
+    probability: np.ndarray
+    sides: np.ndarray
+    labels: np.ndarray
+    notices: list[Notice]
+
+
+def run(volume: Volume, chest: Chest, model: Model) -> Stages:
+    """The stages after `survey_chest`."""
+    supervoxels = slic(chest.hu, chest.cage.search_space, model.settings.step_mm)
+    probability = supervoxels.paint(classify(volume, chest, supervoxels, model))
+    field = merge(chest, probability, model.settings.threshold)
+    lung = field > 0.5
+    sides = split_sides(chest, lung)
+    labels = draw_boundary(volume, chest, field, sides)
+    notices = check_result(volume, chest, probability, lung, sides)
+    return Stages(chest, supervoxels, probability, sides, labels, notices)
+
+
+def survey_upright(volume: Volume, *, trust_header: bool) -> tuple[Volume, Chest, tuple[int, ...]]:
+    """Survey the chest, after flipping any axis along which anatomy contradicts the header."""
+    hu, edges, body, lungs = locate_chest(volume)
+    flips = () if trust_header else contradicted_axes(hu, body, lungs)
+    if flips:
+        volume = volume.flipped(flips)
+        hu, edges, body, lungs = locate_chest(volume)
+    return volume, survey_chest(hu, edges, body, lungs), flips
+
+
+def outline(volume, chest, probability, threshold):
+    field = merge(chest, probability, threshold)
+    return draw_boundary(volume, chest, field, split_sides(chest, field > 0.5))
+
+
+def added_disease(volume: Volume, stages: Stages) -> np.ndarray:
+    """1 where the mask reaches beyond what fuzzy connectedness alone would give."""
+    chest = stages.chest
+    field = merge(chest, np.zeros(chest.hu.shape, np.float32), 0.5)
+    added = draw_boundary(volume, chest, field, stages.sides)
+    return np.less(added, stages.labels, out=added.view(bool)).view(np.uint8)

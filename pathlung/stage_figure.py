@@ -1,0 +1,34 @@
+"""One figure of the method's stages."""
+
+from PIL.Image import Image
+
+from pathlung import pictures
+from pathlung.pictures import DISEASE_COLOUR, LEFT_COLOUR, REFERENCE_COLOUR, RIGHT_COLOUR, Layer
+from pathlung.result import Segmentation
+from pathlung.stages.grid import convert_points
+
+
+def stage_figure(result: Segmentation) -> Image:
+    """A row for each stage. The first passes through a seed, the others through the disease."""
+    volume, chest, labels = result.scan.volume, result.stages.chest, result.stages.labels
+    seed = tuple(convert_points(chest.seeds, chest.edges_mm, volume.edges_mm)[0])
+    focus = pictures.focus_point(labels, result.upright("pathology"))
+
+    def row(title: str, *layers: Layer, through: tuple[int, ...] = focus) -> Image:
+        return pictures.three_planes(volume, layers, labels, through, title)
+
+    def layer(name: str, colour: tuple[int, int, int], *, tint: bool = False) -> Layer:
+        value = None if name == "supervoxels" else 1
+        return Layer(name.replace("_", " "), result.upright(name), colour, value, tint)
+
+    return pictures.stacked(
+        [
+            row("1", layer("seeds", LEFT_COLOUR), through=seed),
+            row("2", layer("connectedness", RIGHT_COLOUR), layer("airways", DISEASE_COLOUR)),
+            row(
+                "3", layer("search_space", REFERENCE_COLOUR, tint=True), layer("hull", LEFT_COLOUR)
+            ),
+            row("4", layer("supervoxels", LEFT_COLOUR)),
+            row("5", *pictures.lung_layers(labels, result.upright("pathology"))),
+        ]
+    )

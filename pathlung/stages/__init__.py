@@ -1,0 +1,1 @@
+"""The steps of the method. Each takes arrays and settings and returns arrays."""

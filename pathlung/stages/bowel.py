@@ -1,0 +1,46 @@
+"""Gas in the stomach and colon, which a blurred diaphragm can join to the lung."""
+
+import numpy as np
+
+from pathlung.stages.connectedness import compete, darkness
+from pathlung.stages.grid import VOXEL_ML
+from pathlung.stages.morphology import components, dilate, erode
+
+PURE_GAS_HU = -945
+SMALLEST_POCKET_ML = 2
+MOST_POCKETS = 12
+# Bullae and air in the pleura lie against the lung with more of their surface than this.
+LARGEST_CONTACT_SHARE = 0.15
+
+
+def without_bowel(hu: np.ndarray, air: np.ndarray, lung: np.ndarray) -> np.ndarray:
+    """`air` less the pockets of gas that lie low and are mostly walled off from sure `lung`."""
+    pure = erode(air & (hu < PURE_GAS_HU))
+    if np.count_nonzero(pure) * VOXEL_ML < SMALLEST_POCKET_ML:
+        return air
+    labels, sizes = components(pure)
+    below = np.count_nonzero(air, axis=(1, 2)).cumsum()
+    middle = np.searchsorted(below, below[-1] / 2)
+    sizes[labels[middle:][pure[middle:]]] = 0
+    pockets = [
+        n for n in np.argsort(-sizes)[:MOST_POCKETS] if sizes[n] * VOXEL_ML >= SMALLEST_POCKET_ML
+    ]
+    if not pockets:
+        return air
+    numbers = np.zeros(len(sizes), np.uint8)
+    numbers[pockets] = np.arange(2, len(pockets) + 2)
+    seeds = numbers.take(labels)
+    # The rim of a pocket has lung's density too, so lung starts well away from both.
+    seeds[erode(lung) & ~dilate(seeds > 0, 5) & (hu > PURE_GAS_HU)] = 1
+    winner = compete(darkness(hu) * air, seeds)[1]
+    kept = air.copy()
+    for number in numbers[pockets]:
+        pocket = winner == number
+        rim = dilate(pocket) & ~pocket
+        if (winner[rim] == 1).mean() < LARGEST_CONTACT_SHARE:
+            kept &= ~pocket
+    if np.array_equal(kept, air) or not (kept & lung).any():
+        return air
+    # What hung on the bowel alone goes with it.
+    labels, sizes = components(kept)
+    return (sizes > 0.01 * sizes.max()).take(labels)

@@ -1,0 +1,62 @@
+"""Seeds for fuzzy connectedness (paper, Eq. 1), drawn only from air that looks like lung."""
+
+import numpy as np
+
+from pathlung.stages.grid import VOXEL_ML, VOXEL_MM
+from pathlung.stages.morphology import components, erode
+
+BAND_HU = (-700, -400)
+CANDIDATES = 16
+# Bowel gas and airways hold no tissue. Emphysema comes close to them, but only in bulk.
+GAS_HU = -935
+BULK_GAS_HU = -972
+BULK_ML = 500
+SMALLEST_LUNG_ML = 30
+# A scan shorter than this is asked for the same cross-section instead of the same volume.
+SHORT_SCAN_MM = 40
+
+
+def lung_cores(hu: np.ndarray, within: np.ndarray) -> np.ndarray:
+    """The large, lung-like bodies of air without their rims, numbered. The rest is the forest's."""
+    axes = (0, 1, 2) if len(hu) > 4 else (1, 2)
+    cores = erode((hu < BAND_HU[1]) & within, 1, axes)
+    labels, sizes = components(cores)
+    voxels = np.flatnonzero(cores)
+    members, values = labels.ravel()[voxels], hu.ravel()[voxels]
+    slices = voxels // hu[0].size
+    sizes_ml = sizes * VOXEL_ML * max(1, SHORT_SCAN_MM / (len(hu) * VOXEL_MM))
+    lungs = np.zeros(hu.shape, np.uint8)
+    largest_ml, lowest, highest = 0.0, 0, 0
+    for number, label in enumerate(np.argsort(-sizes, kind="stable")[:24], 1):
+        if sizes_ml[label] < 2:
+            break
+        own = members == label
+        levels = slices[own]
+        if np.median(values[own]) < (BULK_GAS_HU if sizes_ml[label] > BULK_ML else GAS_HU):
+            continue
+        if not largest_ml and sizes_ml[label] >= SMALLEST_LUNG_ML:
+            largest_ml, lowest, highest = sizes_ml[label], levels[0], levels[-1]
+        beside_largest = lowest <= levels.mean() <= highest
+        if largest_ml and sizes_ml[label] > largest_ml * (0.08 if beside_largest else 0.5):
+            lungs.ravel()[voxels[own]] = number
+    return lungs
+
+
+def find_seeds(hu: np.ndarray, lungs: np.ndarray) -> np.ndarray:
+    """One seed (z, y, x) for each piece of lung from `lung_cores`: none for an airless side.
+
+    It is the darkest voxel in a few random 3x3x3 windows on the threshold band.
+    """
+    random = np.random.default_rng(0)
+    window = np.indices((3, 3, 3)).reshape(3, -1).T - 1
+    voxels = np.flatnonzero(lungs)
+    members, in_band = lungs.ravel()[voxels], hu.ravel()[voxels] >= BAND_HU[0]
+    seeds = []
+    for label in np.flatnonzero(np.bincount(members)):
+        own = members == label
+        pool = voxels[own & in_band] if (own & in_band).any() else voxels[own]
+        picked = np.stack(np.unravel_index(random.choice(pool, CANDIDATES), hu.shape), axis=1)
+        points = np.clip(picked[:, None] + window, 0, np.array(hu.shape) - 1).reshape(-1, 3)
+        points = points[lungs[*points.T] == label]
+        seeds.append(points[hu[*points.T].argmin()])
+    return np.array(seeds, dtype=np.int64).reshape(-1, 3)

@@ -1,0 +1,132 @@
+"""3D SLIC supervoxels in the search space, and their keypoints (paper, section II-B1)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pathlung.compute import in_chunks, kernel
+from pathlung.stages.grid import VOXEL_MM
+
+STEP_MM = 7.5
+# The difference in HU that weighs as much as one step of distance.
+COMPACTNESS_HU = 60.0
+# Contrast beyond this window would only cut slivers off air and bone.
+WINDOW_HU = (-450, 200)
+ITERATIONS = 3
+
+
+@dataclass(frozen=True)
+class Supervoxels:
+    """`labels` numbers them from 1, with 0 outside; row i of the rest is label i + 1.
+
+    A keypoint is the member voxel nearest to the centroid. `cells` are the starting places on
+    the SLIC lattice, which tell who neighbours whom.
+    """
+
+    labels: np.ndarray
+    keypoints: np.ndarray
+    mean_hu: np.ndarray
+    sizes: np.ndarray
+    cells: np.ndarray
+
+    def mean_of(self, image: np.ndarray) -> np.ndarray:
+        """The mean of a float32 image in each supervoxel."""
+        sums = np.zeros((len(self.sizes) + 1, 5), np.float32)
+        _average(image, self.labels, sums)
+        return sums[1:, 3]
+
+    def paint(self, values: np.ndarray) -> np.ndarray:
+        """One value a supervoxel, as an image."""
+        return np.concatenate([np.zeros(1, values.dtype), values]).take(self.labels)
+
+
+@kernel
+def _average(image: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
+    """Rows of `sums` become (z, y, x, value, size) of each label."""
+    for z in range(labels.shape[0]):
+        for y in range(labels.shape[1]):
+            for x in range(labels.shape[2]):
+                label = labels[z, y, x]
+                if label:
+                    sums[label, 0] += z
+                    sums[label, 1] += y
+                    sums[label, 2] += x
+                    sums[label, 3] += image[z, y, x]
+                    sums[label, 4] += 1
+    for label in range(len(sums)):
+        for column in range(4):
+            sums[label, column] /= max(sums[label, 4], 1)
+
+
+@kernel
+def _assign(
+    start: int, stop: int, image: np.ndarray, centres: np.ndarray, step: int, best: np.ndarray,
+    labels: np.ndarray,
+) -> None:  # fmt: skip
+    """Each centre claims the voxels within a step that no nearer centre has claimed."""
+    _, height, width = image.shape
+    for label in range(1, len(centres)):
+        cz, cy, cx = centres[label, 0], centres[label, 1], centres[label, 2]
+        if centres[label, 4] == 0 or cz + step + 1 < start or cz - step - 1 > stop:
+            continue
+        value = centres[label, 3]
+        left, right = max(int(cx + 0.5) - step, 0), min(int(cx + 0.5) + step + 1, width)
+        for z in range(max(int(cz + 0.5) - step, start), min(int(cz + 0.5) + step + 1, stop)):
+            for y in range(max(int(cy + 0.5) - step, 0), min(int(cy + 0.5) + step + 1, height)):
+                across = (np.float32(z) - cz) ** 2 + (np.float32(y) - cy) ** 2
+                if across > step * step + 1:
+                    continue
+                for signed in range(left, right):
+                    x = np.uint64(signed)
+                    distance = across + (np.float32(x) - cx) ** 2 + (image[z, y, x] - value) ** 2
+                    nearer = distance < best[z, y, x]
+                    labels[z, y, x] = label if nearer else labels[z, y, x]
+                    best[z, y, x] = min(distance, best[z, y, x])
+
+
+@kernel
+def _nearest_members(
+    image: np.ndarray, labels: np.ndarray, centres: np.ndarray, best: np.ndarray, out: np.ndarray
+) -> None:
+    for z in range(labels.shape[0]):
+        for y in range(labels.shape[1]):
+            for x in range(labels.shape[2]):
+                label = labels[z, y, x]
+                if label:
+                    distance = (z - centres[label, 0]) ** 2 + (y - centres[label, 1]) ** 2
+                    distance += (x - centres[label, 2]) ** 2
+                    distance += (image[z, y, x] - centres[label, 3]) ** 2
+                    if distance < best[label]:
+                        best[label] = distance
+                        out[label, 0], out[label, 1], out[label, 2] = z, y, x
+
+
+def slic(hu: np.ndarray, space: np.ndarray, step_mm: float = STEP_MM) -> Supervoxels:
+    """Cluster the voxels of `space` by position and HU, from a cubic lattice `step_mm` wide."""
+    step = max(round(step_mm / VOXEL_MM), 1)
+    scale = np.float32(step / COMPACTNESS_HU)
+    image = np.clip(hu, *WINDOW_HU).astype(np.float32, copy=False) * scale
+    lattice = tuple(-(-n // step) for n in hu.shape)
+    z, y, x = (index // step for index in np.indices(hu.shape, dtype=np.int32, sparse=True))
+    labels = ((z * lattice[1] + y) * lattice[2] + 1 + x) * space
+
+    def average() -> np.ndarray:
+        sums = np.zeros((np.prod(lattice) + 1, 5), np.float32)
+        _average(image, labels, sums)
+        return sums
+
+    centres = average()
+    unclaimed = space * np.float32(1e30)
+    for _ in range(ITERATIONS):
+        in_chunks(_assign, len(hu), image, centres, step, unclaimed.copy(), labels)
+        centres = average()
+    keypoints = np.zeros((len(centres), 3), np.int64)
+    _nearest_members(image, labels, centres, np.full(len(centres), np.inf), keypoints)
+    used = centres[:, 4] > 0
+    return Supervoxels(
+        labels=used.cumsum(dtype=np.int32).take(labels),
+        keypoints=keypoints[used],
+        mean_hu=centres[used, 3] / scale,
+        sizes=centres[used, 4],
+        cells=np.stack(np.unravel_index(np.flatnonzero(used) - 1, lattice), axis=1),
+    )

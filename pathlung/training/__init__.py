@@ -1,0 +1,1 @@
+"""Making models: from ROI tables, or from masks and simulated disease."""

@@ -1,0 +1,55 @@
+"""The one volume type that every stage sees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+AIR_HU = -1024
+MAX_HU = 3071
+
+Edges = tuple[np.ndarray, ...]
+
+
+def even_edges(shape: tuple[int, ...], spacing_mm: tuple[float, ...]) -> Edges:
+    return tuple(np.arange(n + 1) * float(step) for n, step in zip(shape, spacing_mm, strict=True))
+
+
+def centres(edges: np.ndarray) -> np.ndarray:
+    return (edges[1:] + edges[:-1]) / 2
+
+
+@dataclass(frozen=True)
+class Volume:
+    """Hounsfield units as int16, indexed (towards the head, the back, the patient's left).
+
+    `edges_mm` holds, for each axis, where its n voxels begin and end (n + 1 rising values), so
+    uneven slice steps need no special case. Values may lie outside -1024..3071; stages clip.
+    """
+
+    hu: np.ndarray
+    edges_mm: Edges
+
+    def __post_init__(self) -> None:
+        if self.hu.shape != tuple(len(edges) - 1 for edges in self.edges_mm):
+            raise ValueError("edges_mm needs one more value than hu has voxels, on each axis")
+        # One dtype, layout and write flag, so that each kernel compiles once.
+        hu = np.ascontiguousarray(self.hu, dtype=np.int16).view()
+        hu.flags.writeable = False
+        object.__setattr__(self, "hu", hu)
+
+    @property
+    def spacing_mm(self) -> tuple[float, ...]:
+        """The usual step along each axis."""
+        return tuple(float(np.median(np.diff(edges))) for edges in self.edges_mm)
+
+    def flipped(self, axes: tuple[int, ...]) -> "Volume":
+        edges = (e[-1] - e[::-1] if axis in axes else e for axis, e in enumerate(self.edges_mm))
+        return Volume(np.flip(self.hu, axes), tuple(edges))
+
+    def volume_ml(self, mask: np.ndarray) -> float:
+        depth, height, width = (np.diff(edges) for edges in self.edges_mm)
+        if np.allclose(height, height[0]) and np.allclose(width, width[0]):
+            areas = np.array([np.count_nonzero(plane) for plane in mask]) * height[0] * width[0]
+        else:
+            areas = np.array([height @ plane @ width for plane in mask])
+        return float(areas @ depth) / 1000

@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import Chest, save_nifti
+
+import pathlung
+from pathlung.phantom import make_phantom
+
+# Three different steps and sizes, so that a swapped axis cannot hide.
+SPACING_MM = (4.0, 2.25, 2.0)
+
+
+@pytest.fixture(scope="session")
+def phantom():
+    return make_phantom(SPACING_MM)
+
+
+@pytest.fixture(scope="session")
+def clean(phantom):
+    """The phantom's result, which every other form of it must repeat."""
+    return pathlung.segment(phantom.hu, spacing=SPACING_MM)
+
+
+@pytest.fixture(scope="session")
+def ct(phantom, tmp_path_factory):
+    return save_nifti(tmp_path_factory.mktemp("ct") / "ct.nii.gz", phantom.hu, SPACING_MM)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real scans: <case>/ct.nii.gz, with lung.nii.gz and lesion.nii.gz."""
+    if "PATHLUNG_DATA" not in os.environ:
+        pytest.skip("set PATHLUNG_DATA to run on real scans")
+    return Path(os.environ["PATHLUNG_DATA"])
+
+
+@pytest.fixture(scope="session", params=["phantom", "real"])
+def chest(request):
+    """A phantom, and a real scan with heavy disease at half its resolution."""
+    if request.param == "phantom":
+        hu, spacing = request.getfixturevalue("phantom").hu, SPACING_MM
+    else:
+        volume = pathlung.segment(
+            request.getfixturevalue("data") / "covid_003/ct.nii.gz"
+        ).scan.volume
+        hu = np.array(volume.hu[::2, 30:-30:2, ::2])
+        spacing = tuple(round(2 * step, 3) for step in volume.spacing_mm)
+    return Chest(hu, spacing, pathlung.segment(hu, spacing=spacing).labels)

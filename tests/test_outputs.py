@@ -1,0 +1,103 @@
+"""Nothing is lost or left half written."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from support import COMMAND, load, refuse, succeed
+
+import pathlung
+from pathlung.io.atomic import together, write_bytes, writing
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits and signals")
+
+
+def test_an_input_is_never_overwritten(ct, tmp_path):
+    copy = Path(shutil.copy(ct, tmp_path))
+    (tmp_path / "link.nii.gz").symlink_to(copy)
+    sitk.WriteImage(sitk.ReadImage(ct), tmp_path / "pair.hdr")
+    for arguments in (
+        (copy, copy),
+        (copy, tmp_path / "link.nii.gz"),
+        (copy, tmp_path / "m.nii", "--stats", copy),
+        (tmp_path / "pair.hdr", tmp_path / "pair.img"),
+    ):
+        assert "also an input" in refuse("segment", *arguments)
+    with pytest.raises(pathlung.PathlungError, match="also an input"):
+        pathlung.segment(copy).save(copy)
+    assert copy.read_bytes() == ct.read_bytes()
+
+
+def test_bad_outputs_are_found_before_the_scan_is_read(tmp_path):
+    missing, mask = tmp_path / "none.nii", tmp_path / "m.nii"
+    assert "cannot write" in refuse("segment", missing, tmp_path / "no/m.nii")
+    assert "must end in" in refuse("segment", missing, tmp_path / "m.dcm.txt")
+    assert "another output" in refuse("segment", missing, mask, "--pathology", mask)
+
+
+@posix
+@pytest.mark.parametrize("name", ["m.nii", "m.nii.gz", "m.mha", "m.mhd", "m.nrrd"])
+def test_a_full_disk_leaves_the_old_file(ct, clean, name, tmp_path):
+    import resource
+
+    (tmp_path / name).write_text("old")
+    message = refuse(
+        "segment", ct, tmp_path / name,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000)),
+    )  # fmt: skip
+    assert "cannot write" in message
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_an_interruption_between_outputs_leaves_none(tmp_path):
+    with pytest.raises(KeyboardInterrupt), together():
+        write_bytes(tmp_path / "first", b"whole")
+        with writing(tmp_path / "second") as partial:
+            partial.write_text("half")
+            raise KeyboardInterrupt
+    assert not list(tmp_path.iterdir())
+
+
+@posix
+def test_ctrl_c_ends_with_one_line(ct, tmp_path):
+    command = [*COMMAND, "segment", ct, tmp_path / "m.nii", "--stages", tmp_path / "stages"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:  # fmt: skip
+        while process.poll() is None and not list(tmp_path.glob("stages/.pathlung*/hull*")):
+            pass
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read().strip().endswith("pathlung: interrupted")
+    assert process.returncode == 130
+    assert not list(tmp_path.iterdir())
+
+
+def test_it_works_where_nothing_can_be_cached(ct, clean, tmp_path):
+    """Files where the cache folders would go stop even root, as a read-only install would."""
+    package = Path(pathlung.__file__).parent
+    shutil.copytree(package, tmp_path / "pathlung", ignore=shutil.ignore_patterns("__pycache__"))
+    if not (package / "models").is_dir():
+        shutil.copytree(package.parent / "models", tmp_path / "models")
+    for folder in ("pathlung/__pycache__", "pathlung/stages/__pycache__", "home"):
+        (tmp_path / folder).touch()
+    environment = {
+        k: v for k, v in os.environ.items() if k not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")
+    }
+    done = succeed(
+        "segment", ct, "m.nii", cwd=tmp_path, env=environment | {"HOME": str(tmp_path / "home")}
+    )
+    assert "compiling" in done.stderr
+    assert np.array_equal(load(tmp_path / "m.nii"), clean.labels)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, pathlung.cli; assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert pathlung.__version__ in succeed("--version").stdout

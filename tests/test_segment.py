@@ -1,0 +1,213 @@
+"""What comes out for a chest, through the Python API and the command."""
+
+import json
+import multiprocessing
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import nibabel as nib
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from PIL import Image
+from scipy import ndimage
+from support import dice, load, nifti, refuse, succeed
+
+import pathlung
+from pathlung.phantom import make_phantom
+from pathlung.stages import boundary
+from pathlung.volume import centres
+
+
+def again(phantom, hu, **options):
+    return pathlung.segment(hu, spacing=phantom.spacing_mm, **options)
+
+
+def test_dense_disease_is_inside_and_sides_are_right(phantom, clean):
+    for side in (1, 2):
+        assert dice(clean.labels == side, phantom.labels == side) > 0.96
+    assert (clean.labels[phantom.lesion] > 0).mean() > 0.85
+    assert dice(clean.pathology > 0, phantom.lesion) > 0.8
+    assert clean.array("aerated")[phantom.lesion].astype(bool).mean() < 0.1
+    assert np.array_equal(clean.labels > 0, (clean.array("aerated") > 0) ^ (clean.pathology > 0))
+
+
+def test_a_healthy_chest_gets_no_flag_and_little_disease(phantom):
+    result = again(phantom, make_phantom(phantom.spacing_mm, diseased=False).hu)
+    assert result.warnings == []
+    assert result.pathology.sum() < 0.02 * (result.labels > 0).sum()
+
+
+def test_trachea_and_stomach_are_out_and_vessels_in(phantom, clean):
+    far = ~ndimage.binary_dilation(phantom.labels > 0, iterations=2)
+    assert not clean.labels[far & (phantom.hu < -900)].any()
+    assert clean.array("airways").any()
+    vessels = ndimage.binary_erosion(phantom.labels > 0, iterations=3) & (phantom.hu > -500)
+    assert (clean.labels[vessels & ~phantom.lesion] > 0).mean() > 0.99
+
+
+def test_stages_can_be_looked_at(phantom, clean):
+    assert sorted(np.unique(phantom.labels[clean.array("seeds") > 0]))[-2:] == [1, 2]
+    assert clean.array("hull")[phantom.labels > 0].mean() > 0.995
+    assert not (clean.array("search_space") & clean.array("connectedness")).any()
+    assert clean.array("strength")[clean.array("connectedness") > 0].min() >= 0.5
+    assert np.median(clean.probability[phantom.lesion]) > 0.6
+
+
+def test_the_paper_method_finds_aerated_lung(phantom):
+    result = again(phantom, phantom.hu, method="paper")
+    assert dice(result.labels > 0, (phantom.labels > 0) & ~phantom.lesion) > 0.92
+
+
+def test_the_boundary_kernel_agrees_with_plain_interpolation(clean):
+    volume, chest = clean.scan.volume, clean.stages.chest
+    field = boundary.merge(chest, clean.stages.probability, 0.5)
+    axes = [
+        (centres(e) - w[0]) / 2.5 - 0.5
+        for e, w in zip(volume.edges_mm, chest.edges_mm, strict=True)
+    ]
+    points = np.meshgrid(*axes, indexing="ij")
+    lung, air = (
+        ndimage.map_coordinates(f, points, order=1, mode="nearest")
+        for f in boundary.smooth_fields(chest, field)
+    )
+    darker = np.clip(
+        (boundary.EDGE_HU - volume.hu) / boundary.EDGE_SLOPE_HU,
+        -boundary.TISSUE_PUSH,
+        boundary.AIR_PULL,
+    )
+    expected = lung + darker * np.clip(1.3 * air / np.maximum(lung, 1e-9), 0, 1) > 0.5
+    found = boundary.draw_boundary(volume, chest, field, clean.stages.sides) > 0
+    assert np.count_nonzero(found != expected) < 1e-4 * expected.sum()
+
+
+@pytest.mark.parametrize("threads", [1, 3, 7])
+def test_the_mask_does_not_depend_on_threads(phantom, clean, threads):
+    assert np.array_equal(again(phantom, phantom.hu, threads=threads).labels, clean.labels)
+
+
+def _count(path):
+    return np.count_nonzero(pathlung.segment(path).labels)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_it_can_be_called_from_threads_and_forked_children(ct, clean):
+    expected = [np.count_nonzero(clean.labels)] * 2
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(_count, [ct, ct])) == expected
+    with multiprocessing.get_context("fork").Pool(2) as children:
+        assert children.map_async(_count, [ct, ct]).get(120) == expected
+
+
+@pytest.mark.parametrize("side", [1, 2])
+def test_a_solid_lung_is_found_on_its_own_side_and_flagged(phantom, side):
+    solid = ndimage.binary_dilation(phantom.labels == side) & (phantom.labels != 3 - side)
+    noise = np.random.default_rng(0).normal(30, 14, phantom.hu.shape)
+    result = again(phantom, np.where(solid & (phantom.hu < -110), noise, phantom.hu))
+    assert "airless_side" in result.flags
+    assert dice(result.labels == side, phantom.labels == side) > 0.75
+    assert dice(result.labels == 3 - side, phantom.labels == 3 - side) > 0.93
+
+
+def test_joined_lungs_part_along_their_junction(phantom):
+    hu, truth = phantom.hu.copy(), phantom.labels.copy()
+    front, junction = np.s_[42:56, 26:36], 99  # 13 mm to the left of the midline
+    hu[*front, 75:112], hu[*front, junction] = -850, -650
+    truth[*front, 75:junction], truth[*front, junction:112] = 1, 2
+    labels = again(phantom, hu).labels
+    assert (labels[44:54, 28:34, 80 : junction - 1] == 1).all()
+    assert (labels[44:54, 28:34, junction + 2 : 108] == 2).all()
+
+
+def test_air_in_the_pleura_is_inside(phantom):
+    pleural = (phantom.labels == 1) & ~ndimage.binary_erosion(phantom.labels == 1, iterations=6)
+    pleural[:, 55:] = False
+    result = again(phantom, np.where(pleural, -1000, phantom.hu))
+    assert (result.labels[pleural] == 1).mean() > 0.93
+
+
+@pytest.mark.parametrize("leak", ["tracheostomy", "chest wall", "table", "metal", "colon"])
+def test_nothing_leaks(phantom, clean, leak):
+    hu = np.pad(phantom.hu, ((0, 0), (0, 20), (0, 0)), constant_values=-1000)
+    if leak == "tracheostomy":
+        hu[76:79, :62, 89:96] = -1000
+    elif leak == "chest wall":
+        hu[30:55, 45:75, 15:19] = -950
+    elif leak == "table":
+        hu[:, 114:134, 20:165], hu[:, 117:131, 23:162] = 200, -880
+    elif leak == "metal":
+        hu[50:56, 12:17, 115:130] = 20000
+    else:  # a bubble under the left dome, joined to the lung through a blurred spot
+        z, y, x = np.indices(hu.shape, sparse=True)
+        hu[(4 * (z - 14)) ** 2 + (2.25 * (y - 62)) ** 2 + (2 * (x - 122)) ** 2 < 28**2] = -995
+        hu[19:25, 58:66, 118:126] = np.minimum(hu[19:25, 58:66, 118:126], -600)
+    labels = again(phantom, hu).labels
+    near = ndimage.binary_dilation(
+        np.pad(phantom.labels > 0, ((0, 0), (0, 20), (0, 0))), iterations=3
+    )
+    assert np.count_nonzero(labels[~near & (hu < -500)]) < 50
+    assert dice(labels[:, :-20] > 0, clean.labels > 0) > 0.98
+
+
+def test_images_come_back_as_they_went_in(phantom, clean, ct):
+    theirs = sitk.ReadImage(ct)
+    back = pathlung.segment(theirs).like_input()
+    assert (back.GetOrigin(), back.GetSpacing()) == (theirs.GetOrigin(), theirs.GetSpacing())
+    assert np.array_equal(sitk.GetArrayFromImage(back), clean.labels)
+
+    image = nifti(phantom.hu, phantom.spacing_mm)
+    result = pathlung.segment(image)
+    assert np.array_equal(result.like_input().affine, image.affine)
+    assert np.array_equal(result.like_input().dataobj, clean.labels.T)
+    assert np.array_equal(result.labels, clean.labels.T)
+    assert np.array_equal(
+        pathlung.segment(phantom.hu.T, affine=image.affine).like_input(), clean.labels.T
+    )
+
+
+def test_the_callers_array_is_left_alone(phantom):
+    hu = phantom.hu.copy()
+    again(phantom, hu)
+    assert hu.flags.writeable and np.array_equal(hu, phantom.hu)
+
+
+def test_an_array_needs_geometry(phantom):
+    with pytest.raises(pathlung.PathlungError, match="needs its geometry"):
+        pathlung.segment(phantom.hu)
+
+
+def test_a_result_shows_itself_in_a_notebook(clean):
+    assert clean._repr_png_().startswith(b"\x89PNG")
+
+
+def test_the_command_writes_every_output(ct, clean, tmp_path):
+    options = "--pathology d.nii.gz --probability p.nrrd --stats s.json --picture p.png --stages st"
+    succeed("segment", ct, "m.nii.gz", "--labels", "lola11", *options.split(), cwd=tmp_path)
+    assert np.array_equal(load(tmp_path / "m.nii.gz"), np.array([0, 20, 10])[clean.labels])
+    assert nib.load(tmp_path / "m.nii.gz").get_data_dtype() == np.uint8
+    assert np.array_equal(load(tmp_path / "d.nii.gz"), clean.pathology)
+    assert np.array_equal(
+        sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "p.nrrd")), clean.probability
+    )
+    assert np.array_equal(load(tmp_path / "st/supervoxels.nii.gz"), clean.array("supervoxels"))
+    stats = json.loads((tmp_path / "s.json").read_text())
+    assert stats["left"]["volume_ml"] == pytest.approx((clean.labels == 2).sum() * 0.018)
+    assert stats["version"] == pathlung.__version__ and stats["model"].startswith("forest.npz")
+    picture = np.asarray(Image.open(tmp_path / "p.png"))[:300, :300]
+    right, left = (
+        np.nonzero((picture == c).all(axis=2))[1] for c in ((86, 180, 233), (240, 228, 66))
+    )
+    assert right.mean() < left.mean()
+    assert (
+        Image.open(tmp_path / "st/stages.png").height == 5 * Image.open(tmp_path / "p.png").height
+    )
+
+
+def test_the_demo_runs_again_but_spares_a_users_scan(tmp_path):
+    for _ in range(2):
+        succeed("demo", tmp_path)
+    assert load(tmp_path / "mask.nii.gz").shape == load(tmp_path / "ct.nii.gz").shape
+    (tmp_path / "ct.nii.gz").write_text("mine")
+    assert "not pathlung's own" in refuse("demo", tmp_path)
+    assert (tmp_path / "ct.nii.gz").read_text() == "mine"
