@@ -18,10 +18,10 @@ def tumour_block(hu, lesion, spacing_mm):
     return hu[box][tuple(slice(c - r, c + r + 1) for c, r in zip(centre, reach, strict=True))]
 
 
-def make_solid(hu, sides, spacing_mm, disease, block, seed):
+def make_solid(hu, sides, spacing_mm, disease, block, *, side, seed):
     """The scan with the disease in it, and the lesion. `sides` is 1 for right lung, 2 for left."""
     random = np.random.default_rng(seed)
-    lung = sides > 0 if disease == "dependent third" else sides == 1 + seed % 2
+    lung = sides > 0 if disease == "dependent third" else sides == side
     z, y, x = (a * s for a, s in zip(np.indices(hu.shape, sparse=True), spacing_mm, strict=True))
     voxels = np.argwhere(lung[:, ::2, ::2]) * (1, 2, 2) * spacing_mm
     if disease == "mass":

@@ -27,7 +27,7 @@ _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the result on disk where a folder is writable."""
-    options = {"nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:
         _kernels.append(numba.njit(cache=True, **options)(function))
     except RuntimeError:

@@ -126,11 +126,6 @@ def survey_upright(volume: Volume, *, trust_header: bool) -> tuple[Volume, Chest
     return volume, survey_chest(hu, edges, body, lungs), flips
 
 
-def outline(volume, chest, probability, threshold):
-    field = merge(chest, probability, threshold)
-    return draw_boundary(volume, chest, field, split_sides(chest, field > 0.5))
-
-
 def added_disease(volume: Volume, stages: Stages) -> np.ndarray:
     """1 where the mask reaches beyond what fuzzy connectedness alone would give."""
     chest = stages.chest

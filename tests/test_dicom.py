@@ -308,10 +308,14 @@ def test_rtstruct_contours_have_sides_and_holes(folder, tmp_path):
         "Lungs-GTV": [square(0, 0, 90)], "GTV 1": [square(50, 50, 3)],
     }  # fmt: skip
     structures = item(
-        SOPClassUID=uid.RTStructureSetStorage, SOPInstanceUID="1.9", Modality="RTSTRUCT",
+        SOPClassUID=uid.RTStructureSetStorage,
+        SOPInstanceUID="1.9",
+        Modality="RTSTRUCT",
         StructureSetROISequence=[item(ROINumber=n, ROIName=name) for n, name in enumerate(shapes)],
-        ROIContourSequence=[item(ReferencedROINumber=n, ContourSequence=c) for n, c in enumerate(shapes.values())],
-    )  # fmt: skip
+        ROIContourSequence=[
+            item(ReferencedROINumber=n, ContourSequence=c) for n, c in enumerate(shapes.values())
+        ],
+    )
     structures.ensure_file_meta()
     path, scan = save_slices(tmp_path, [structures]) / "0.dcm", read_scan(folder)
     expected = np.zeros(scan.volume.hu.shape)

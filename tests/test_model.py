@@ -76,7 +76,7 @@ def test_damaged_bytes_are_refused_or_harmless(samples, saved):
     expected = load_model(saved).passes[0].predict(samples[0])
     for position in random.integers(0, len(content), 60):
         saved.write_bytes(
-            content[:position] + b"\xa5" + content[position + 1 :] * (position % 3 > 0)
+            content[:position] + b"\xa5" + content[position + 1 :] * int(position % 3 > 0)
         )
         try:
             model = load_model(saved)

@@ -185,12 +185,15 @@ def test_a_long_scan_with_bowel_gas_gives_lungs_only(chest):
 
 @pytest.mark.parametrize("crop", ["right", "left", "top", "side", "front", "circle"])
 def test_a_crop_keeps_sides_and_is_flagged(chest, crop):
-    z, y, x = (int(np.median(index)) for index in np.nonzero(chest.labels))
+    z, y, _ = (int(np.median(index)) for index in np.nonzero(chest.labels))
     middle = int(np.mean([np.nonzero(chest.labels == side)[2].mean() for side in (1, 2)]))
     boxes = {
-        "right": np.s_[:, :, : middle + 3], "left": np.s_[:, :, middle - 3 :], "top": np.s_[z:],
-        "side": np.s_[:, :, middle - round(90 / chest.spacing_mm[2]) :], "front": np.s_[:, y - 12 :],
-    }  # fmt: skip
+        "right": np.s_[:, :, : middle + 3],
+        "left": np.s_[:, :, middle - 3 :],
+        "top": np.s_[z:],
+        "side": np.s_[:, :, middle - round(90 / chest.spacing_mm[2]) :],
+        "front": np.s_[:, y - 12 :],
+    }
     box = boxes.get(crop, np.s_[:])
     hu, expected = chest.hu[box], chest.labels[box]
     if crop == "circle":

@@ -24,7 +24,14 @@ def cli() -> None:
     """
 
 
+def _mute_native_libraries() -> None:
+    """ITK prints its own account of an error that we go on to explain."""
+    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
 def main() -> None:
+    _mute_native_libraries()
     # A scheduler's time limit should leave as little behind as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Our threads are our own; idle BLAS threads only slow the start and defy --threads.

@@ -57,8 +57,8 @@ def segment(
     images = {"pathology": pathology, "probability": probability}
     images |= {name: stages / f"{name}.nii.gz" for name in STAGES} if stages else {}
     figure = stages / "stages.png" if stages else None
-    for path in filter(None, images.values()):
-        formats.check_extension(path)
+    for image in filter(None, images.values()):
+        formats.check_extension(image)
     if picture:
         formats.check_extension(picture, (".png",))
     outputs = filter(None, [mask, *images.values(), stats, picture, figure])

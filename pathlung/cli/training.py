@@ -8,6 +8,8 @@ from pathlung.cli import options
 from pathlung.cli.options import PATH, note
 from pathlung.errors import PathlungError
 
+SIMULATED_CHESTS = 500
+
 
 @click.command()
 @click.argument("table", metavar="TABLE.csv", type=PATH)
@@ -17,11 +19,14 @@ from pathlung.errors import PathlungError
 @click.option(
     "--simulated",
     type=click.IntRange(0),
-    default=600,
+    default=SIMULATED_CHESTS,
     help="From masks: how many diseased chests to simulate, at most 40 a scan.",
 )
 @click.option(
     "--work", type=PATH, metavar="DIR", help="From masks: keep examples here, to resume from."
+)
+@click.option(
+    "--root", type=PATH, metavar="DIR", help="Where paths start. Default: the table's folder."
 )
 def train(
     table: Path,
@@ -30,6 +35,7 @@ def train(
     threads: int | None,
     simulated: int,
     work: Path | None,
+    root: Path | None,
 ) -> None:
     """Train from ROIs (image,x,y,z,label), or from masks (case,image,observer1)."""
     import tempfile
@@ -43,7 +49,7 @@ def train(
     from pathlung.training import cascade, masks, rois
 
     check_extension(model, (".npz",))
-    rows = read_table(table)
+    rows = read_table(table, root)
     with use_threads(threads), tempfile.TemporaryDirectory() as scratch:
         if "observer1" not in rows.columns:
             scans = rois.read_rois(rows)

@@ -1,10 +1,10 @@
 """Cases, and the manifests that list them."""
 
-from itertools import takewhile
 import re
 import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 
 from pathlung.errors import PathlungError

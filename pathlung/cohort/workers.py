@@ -32,9 +32,8 @@ def default_workers() -> int:
 
 
 def _start_worker() -> None:
-    """Leave Ctrl-C and messages to the parent, and never outlive it."""
+    """Leave Ctrl-C to the parent, and never outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
     def watch() -> None:
         parent = multiprocessing.parent_process()

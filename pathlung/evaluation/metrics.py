@@ -60,7 +60,7 @@ def surface_distances(
     def one_way(source: np.ndarray, target: np.ndarray) -> np.ndarray:
         tree = KDTree(points(target), leafsize=24, balanced_tree=False, compact_nodes=False)
         apart = tree.query(points(source & ~target))[0]
-        return np.pad(apart, (0, np.count_nonzero(source) - len(apart)))
+        return np.pad(apart, (0, int(np.count_nonzero(source)) - len(apart)))
 
     return np.concatenate(concurrently(partial(one_way, a, b), partial(one_way, b, a)))
 
@@ -80,7 +80,12 @@ def lola11_overlap(
 
 
 def score(
-    volume: Volume, result: Reference, reference: Reference, *, lola11: bool = False
+    volume: Volume,
+    result: Reference,
+    reference: Reference,
+    *,
+    lola11: bool = False,
+    surfaces: bool = True,
 ) -> Scores:
     """METRICS, and LOLA11_METRICS if asked, where both are drawn. Lesions count everywhere."""
     box = bounding_box(result.lung | reference.lung, 8)
@@ -106,7 +111,7 @@ def score(
         "volume_ml": found,
         "reference_volume_ml": wanted,
     }
-    if len(distances := surface_distances(volume, mask, truth, drawn)):
+    if surfaces and len(distances := surface_distances(volume, mask, truth, drawn)):
         scores["hd95_mm"] = float(np.percentile(distances, 95))
         scores["mean_surface_distance_mm"] = float(distances.mean())
     if lola11:

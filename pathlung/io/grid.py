@@ -68,16 +68,20 @@ def parse_orientation(code: str) -> Axes:
     return tuple(axes)
 
 
+def _backwards(axes: Axes) -> tuple[int, ...]:
+    return tuple(2 - i for i, (_, backwards) in enumerate(axes) if backwards)
+
+
 def reorder(array: np.ndarray, axes: Axes) -> np.ndarray:
     """A view of a file's array (k, j, i) as (z, y, x)."""
-    flipped = np.flip(array, [2 - i for i, (_, backwards) in enumerate(axes) if backwards])
+    flipped = np.flip(array, _backwards(axes))
     return flipped.transpose(np.argsort([2 - axis for axis, _ in axes[::-1]]))
 
 
 def restore(array: np.ndarray, axes: Axes) -> np.ndarray:
     """The inverse of `reorder`."""
     turned = array.transpose([2 - axis for axis, _ in axes[::-1]])
-    return np.flip(turned, [2 - i for i, (_, backwards) in enumerate(axes) if backwards])
+    return np.flip(turned, _backwards(axes))
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def _looks_like_ct(sample: np.ndarray) -> bool:
     air = np.count_nonzero((sample > -1100) & (sample < -500))
     soft = np.count_nonzero((sample > -200) & (sample < 250))
     matter = np.count_nonzero(sample > -300)
-    return air > 0.002 * sample.size and soft > 0.005 * sample.size and soft > 0.5 * matter
+    return bool(air > 0.002 * sample.size and soft > max(0.005 * sample.size, 0.5 * matter))
 
 
 def as_hounsfield(values: np.ndarray) -> tuple[np.ndarray, tuple[Notice, ...]]:

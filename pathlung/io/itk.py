@@ -1,5 +1,6 @@
 """MetaImage and NRRD, through SimpleITK."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,10 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from isal import isal_zlib
 
 from pathlung.errors import PathlungError
 from pathlung.io.grid import Grid, three_dimensional
 from pathlung.io.raster import BEST_COMPRESSION, Raster
+
+LARGEST_HEADER_BYTES = 2**20
 
 
 def _grid_of(image: sitk.Image | sitk.ImageFileReader, components: int) -> Grid:
@@ -37,13 +41,35 @@ def to_image(voxels: np.ndarray, grid: Grid) -> sitk.Image:
     return image
 
 
+def _header(path: Path) -> bytes:
+    """MetaImage's ends with the line that names the voxel file, and NRRD's with an empty line."""
+    with path.open("rb") as file:
+        start = file.read(LARGEST_HEADER_BYTES)
+    end = re.search(rb"\r?\n\r?\n" if start.startswith(b"NRRD") else rb"ElementDataFile.*\n", start)
+    return start[: end.end()] if end else start
+
+
 def voxel_file(path: Path) -> Path:
     """The file that a detached header points to; otherwise `path` itself."""
-    with path.open("rb") as file:
-        header = file.read(2**16).decode(errors="replace")
-    found = re.search(r"^(?:ElementDataFile *=|data ?file *:) *(.+?)\s*$", header, re.MULTILINE)
-    named = path.parent / found[1] if found else path
+    found = re.search(rb"^(?:ElementDataFile *=|data ?file *:) *(.+?)\s*$", _header(path), re.M)
+    named = path.parent / os.fsdecode(found[1]) if found else path
     return named if named.is_file() else path
+
+
+def _check_compressed(path: Path, size: int) -> None:
+    """ITK returns wrong voxels from a damaged stream, so the checksum is tested here."""
+    header, stored = _header(path), voxel_file(path)
+    if not re.search(rb"^(CompressedData *= *t|encoding *: *gz)", header, re.M | re.I):
+        return
+    if stored == path and path.suffix.lower() in (".mhd", ".nhdr"):  # a list of files
+        return
+    inflater, total = isal_zlib.decompressobj(32 + isal_zlib.MAX_WBITS), 0
+    with stored.open("rb") as file:
+        file.seek(len(header) if stored == path else 0)
+        while not inflater.eof and total <= 2 * size and (chunk := file.read(2**16)):
+            total += len(inflater.decompress(chunk))
+    if not inflater.eof or total < size:
+        raise PathlungError("it is truncated or corrupt: its voxels do not unpack to its size")
 
 
 @contextmanager
@@ -69,7 +95,9 @@ def read(path: Path) -> Raster:
     if holds_voxels and count > stored.stat().st_size * BEST_COMPRESSION:
         raise PathlungError("it is truncated: the header promises more voxels than it can hold")
     with _reader(path) as reader:
-        return from_image(reader.Execute())
+        raster = from_image(reader.Execute())
+    _check_compressed(path, raster.voxels.nbytes)
+    return raster
 
 
 def write(path: Path, voxels: np.ndarray, grid: Grid, source: object) -> None:

@@ -111,7 +111,8 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
     raise PathlungError("found no header row with a column called image")
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, root: Path | None = None) -> Table:
+    """Relative paths in it start from `root`, or else from its own folder."""
     with reading(path):
         if path.stat().st_size > LARGEST_TABLE_BYTES:
             raise PathlungError("it is larger than 256 MiB, the limit for a table")
@@ -137,7 +138,7 @@ def read_table(path: Path) -> Table:
                 Row(
                     start + reader.line_num,
                     dict(zip(columns, cells, strict=False)),
-                    path.parent,
+                    root or path.parent,
                     problem,
                 )
             )

@@ -13,6 +13,7 @@ BRONCHUS_HU = -820
 BRONCHI_ML = 20
 TRACHEA_AREA_MM2 = (30, 900)
 TRACHEA_OFFSET_MM = 35
+SHORTEST_TUBE_MM = 25
 # Air this far from the trachea's midline is lung.
 LUNG_OFFSET_MM = 55
 # So is air with this much more air round it.
@@ -35,8 +36,10 @@ def find_trachea(hu: np.ndarray, body: np.ndarray, spine: Spine) -> np.ndarray:
     dark = np.isin(members, members[hu.ravel()[voxels] < -900])
     tubes.ravel()[voxels[dark & ~np.isin(members, members[misplaced])]] = True
     labels, sizes = components(tubes)
-    # A tumour or a tube can break the trachea in two.
-    return (sizes > 0.25 * sizes.max()).take(labels)
+    # A tumour can break the trachea in two, and air in the oesophagus is no lung either.
+    stacked = np.unique(labels[tubes].astype(np.int64) * len(hu) + np.nonzero(tubes)[0]) // len(hu)
+    long = np.bincount(stacked, minlength=len(sizes)) * VOXEL_MM >= SHORTEST_TUBE_MM
+    return (long | (sizes > 0.25 * sizes.max())).take(labels)
 
 
 def find_airways(hu: np.ndarray, body: np.ndarray, spine: Spine) -> np.ndarray:

@@ -10,11 +10,11 @@ from pathlung.stages.morphology import components, dilate, fill_holes
 from pathlung.volume import Volume, centres
 
 # Where aerated lung meets the chest wall, the boundary lies at this density.
-EDGE_HU = -350
+EDGE_HU = -270
 # How strongly a voxel's own density counts against the smooth shape, and the most it can.
-EDGE_SLOPE_HU = 600
-AIR_PULL, TISSUE_PUSH = 0.42, 0.2
-SMOOTHING_VOXELS = 1.0
+EDGE_SLOPE_HU = 900
+AIR_PULL, TISSUE_PUSH = 0.4, 0.12
+SMOOTHING_VOXELS = 1.2
 # Dense tissue that touches no aerated lung is believed only in bulk.
 DETACHED_ML = 150
 

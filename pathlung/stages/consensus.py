@@ -14,7 +14,7 @@ from pathlung.stages.spine import Spine
 from pathlung.stages.supervoxels import Supervoxels
 
 # Neighbours that differ by this much share about half of their opinion.
-ALIKE_HU = 22
+ALIKE_HU = {"alike": 22, "same": 6}
 # Where the probability round about is lower, the answer stands.
 SETTLED = 0.02
 
@@ -41,7 +41,7 @@ class Consensus:
         self.air = halve(aerated)
 
     @cached_property
-    def _graph(self) -> tuple[np.ndarray, np.ndarray]:
+    def _graph(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Each supervoxel and its 18 lattice neighbours, weighted by nearness and likeness."""
         cells, hu = self.supervoxels.cells + 1, self.supervoxels.mean_hu
         lattice = np.full(cells.max(axis=0) + 2, -1, np.int32)
@@ -51,9 +51,12 @@ class Consensus:
         strides = np.array(lattice.strides) // lattice.itemsize
         neighbours = lattice.take((cells @ strides)[:, None] + offsets @ strides)
         nearness = np.exp(-0.5 * np.abs(offsets).sum(axis=1), dtype=np.float32)
-        likeness = 1 / (1 + np.square(np.square((hu.take(neighbours) - hu[:, None]) / ALIKE_HU)))
-        weights = (neighbours >= 0) * nearness * likeness
-        return np.maximum(neighbours, 0).astype(np.uint32), weights / weights.sum(axis=1)[:, None]
+        gaps = hu.take(neighbours) - hu[:, None]
+        weights = {}
+        for name, alike_hu in ALIKE_HU.items():
+            raw = (neighbours >= 0) * nearness / (1 + np.square(np.square(gaps / alike_hu)))
+            weights[name] = raw / raw.sum(axis=1)[:, None]
+        return np.maximum(neighbours, 0).astype(np.uint32), weights
 
     def describe(self, probability: np.ndarray) -> tuple[np.ndarray, Features]:
         """The supervoxels worth another look, and their descriptors."""
@@ -74,12 +77,16 @@ class Consensus:
         features = {
             "last": probability[active],
             "supervoxel_hu": hu[active],
+            # Trees draw thresholds from a feature's range, so soft tissue gets a range of its own.
+            "supervoxel_soft_hu": np.clip(hu[active], -20, 90),
             "supervoxel_size": self.supervoxels.sizes[active],
         }
-        spread, done = probability.astype(np.float32), 0
-        for rounds in (1, 4, 12):
-            _diffuse(*self._graph, spread, rounds - done, np.empty_like(spread))
-            features[f"alike_{rounds}"], done = spread[active], rounds
+        neighbours, weights = self._graph
+        for name in ALIKE_HU:
+            spread, done = probability.astype(np.float32), 0
+            for rounds in (1, 4, 12):
+                _diffuse(neighbours, weights[name], spread, rounds - done, np.empty_like(spread))
+                features[f"{name}_{rounds}"], done = spread[active], rounds
         # Whether the tissue has the density of the disease near it, or of what surrounds that.
         cells = self.supervoxels.cells
         tissue = (np.abs(hu - 40) < 90) * self.supervoxels.sizes
@@ -88,10 +95,14 @@ class Consensus:
             sums = np.zeros((2, *(cells.max(axis=0) + 1)), np.float32)
             sums[:, *cells.T] = weights * hu, weights
             total, weight = (blur(part, 2.5)[*cells[active].T] for part in sums)
-            return hu[active] - total / (weight + 1e-6)
+            return np.clip(hu[active] - total / (weight + 1e-6), -50, 50)
 
         inside, outside = (nearby_hu(tissue * p**3) for p in (probability, 1 - probability))
+        # Disease that reaches the diaphragm is often of one density from its top down.
+        sure = tissue * (probability > 0.8) * (hu > -20)
+        usual = np.average(hu, weights=sure) if sure.any() else 40
         return features | {
+            "unlike_disease_hu": np.minimum(np.abs(hu[active] - usual), 40),
             "above_disease_hu": inside,
             "above_surroundings_hu": outside,
             "likeness": np.abs(outside) - np.abs(inside),

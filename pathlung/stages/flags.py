@@ -13,6 +13,7 @@ AIRLESS_ML, AIRLESS_SHARE = 100, 0.04
 PLAUSIBLE_ML = (1200, 9500)
 PLAUSIBLE_SIDE_SHARE = 0.25
 CUT_MM2 = 1000
+NARROWEST_SIDE_MM = 40
 UNCERTAIN_SHARE = 0.04
 DENSE_SHARE = 0.2
 
@@ -40,9 +41,13 @@ def check_result(
         if air_ml[side] < min(AIRLESS_ML, AIRLESS_SHARE * air_ml.sum()):
             message = f"the {name} side has no air: its lung is solid, removed or outside the scan"
             notices.append(Notice(message, "airless_side"))
-    cut = _cut_area_mm2(volume, chest, lung) > CUT_MM2
+    beside_spine = np.median(chest.spine.x), lung.shape[2] - np.median(chest.spine.x)
+    half_a_chest = min(beside_spine) * VOXEL_MM < NARROWEST_SIDE_MM
+    cut = half_a_chest or _cut_area_mm2(volume, chest, lung) > CUT_MM2
     if cut:
-        notices.append(Notice("the scan ends inside a lung, so volumes are partial", "cut_off"))
+        notices.append(
+            Notice("part of the lungs is outside the scan, so volumes are partial", "cut_off")
+        )
     small = total_ml < PLAUSIBLE_ML[0] or lung_ml[1:].min() < PLAUSIBLE_SIDE_SHARE * total_ml
     if total_ml > PLAUSIBLE_ML[1] or (small and not cut):
         message = f"right {lung_ml[1]:.0f} mL and left {lung_ml[2]:.0f} mL are unusual for an adult"

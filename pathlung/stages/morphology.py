@@ -131,7 +131,7 @@ def fill_holes(mask: np.ndarray) -> np.ndarray:
 
 def support(mask: np.ndarray) -> np.ndarray:
     """How far each axial slice's voxels reach along each of NORMALS; very negative if empty."""
-    used = mask.any(axis=2)[..., None]
+    used = mask.any(axis=2, keepdims=True)
     left = mask.argmax(axis=2).astype(np.float32)[..., None]
     right = mask.shape[2] - 1 - mask[:, :, ::-1].argmax(axis=2).astype(np.float32)[..., None]
     rows = np.arange(mask.shape[1], dtype=np.float32)[:, None] * NORMALS[:, 0]

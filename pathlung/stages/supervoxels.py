@@ -107,7 +107,7 @@ def slic(hu: np.ndarray, space: np.ndarray, step_mm: float = STEP_MM) -> Supervo
     scale = np.float32(step / COMPACTNESS_HU)
     image = np.clip(hu, *WINDOW_HU).astype(np.float32, copy=False) * scale
     lattice = tuple(-(-n // step) for n in hu.shape)
-    z, y, x = (index // step for index in np.indices(hu.shape, dtype=np.int32, sparse=True))
+    z, y, x = np.ix_(*(np.arange(n, dtype=np.int32) // step for n in hu.shape))
     labels = ((z * lattice[1] + y) * lattice[2] + 1 + x) * space
 
     def average() -> np.ndarray:

@@ -72,7 +72,7 @@ def _glcm(levels: np.ndarray, bins: int, offset: int, out: np.ndarray) -> None:
     for point in range(len(out)):
         for dy, dx in DIRECTIONS:
             count = co_occurring_pairs(levels[point], dy * offset, dx * offset, pairs)
-            total = squares = products = 0
+            total = squares = products = np.int64(0)
             for k in range(count):
                 matrix[pairs[k, 0], pairs[k, 1]] = matrix[pairs[k, 1], pairs[k, 0]] = 0
             for k in range(count):
@@ -121,7 +121,7 @@ def _glrlm(levels: np.ndarray, count: int, out: np.ndarray) -> None:
             short_low = short_high = long_low = long_high = 0.0
             for y in range(size):
                 for x in range(size):
-                    level, length = np.int64(patch[y, x]), 1
+                    level, length = int(patch[y, x]), 1
                     if y >= dy and 0 <= x - dx < size and patch[y - dy, x - dx] == level:
                         length += lengths[y - dy, x - dx]
                     lengths[y, x] = length
@@ -133,7 +133,7 @@ def _glrlm(levels: np.ndarray, count: int, out: np.ndarray) -> None:
                     short_high += inverse[length] * level**2
                     long_low += length**2 * inverse[level]
                     long_high += length**2 * level**2
-            runs = 0
+            runs = np.int64(0)
             for length in range(1, size + 1):
                 runs += by_length[length]
             share = 0.25 / runs

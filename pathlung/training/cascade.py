@@ -19,7 +19,16 @@ ROWS = 300_000
 MOST_ROWS_PER_EXAMPLE = 2000
 # A real scan gives this many times the rows of a simulated one.
 REAL_WEIGHT = 3
+# Simulated chests have disease on the diaphragm far more often than real ones. Without this extra
+# weight on what lies under it, a high spleen passes for a solid lower lobe.
+ABDOMEN_COST = 4
 TREE_OPTIONS = {"splitter": "random", "max_features": 0.2, "min_samples_leaf": 10}
+
+
+def _under_the_lung(example: Example) -> np.ndarray:
+    lung = example.aerated | example.supervoxels.paint(example.truth > 0)
+    z, y, x = example.supervoxels.keypoints.T
+    return z < lung.argmax(axis=0)[y, x]
 
 
 class _Progress:
@@ -61,6 +70,7 @@ class _Progress:
             p = self.probability[active]
             weight = 0.15 + 4 * p * (1 - p) + 0.5 * np.abs(truth - p)
         weight = weight * np.minimum(example.supervoxels.sizes[active] / 12, 1) * (truth != UNKNOWN)
+        weight = weight * np.where(_under_the_lung(example)[active], ABDOMEN_COST, 1)
         random = np.random.default_rng([self.patient, len(active)])
         wanted = rows * (REAL_WEIGHT if self.path.name == REAL_EXAMPLE else 1)
         chosen = random.random(len(weight)) * weight.sum() < weight * wanted

@@ -3,6 +3,8 @@
 A forest learns a simulator if it can, so every choice here is drawn anew for each lesion.
 """
 
+from typing import Any
+
 import numpy as np
 
 from pathlung.stages.filters import blur, resample
@@ -56,7 +58,7 @@ def add_disease(
 
 def _region(kind: str, lung: np.ndarray, random: Random) -> np.ndarray:
     """Where the disease would be if the pleura did not stop it."""
-    axes = np.indices(lung.shape, dtype=np.float32, sparse=True)
+    axes: list[Any] = list(np.indices(lung.shape, dtype=np.float32, sparse=True))
     if kind == "whole":
         return np.ones(lung.shape, bool)
     wobble = smooth_noise(lung.shape, random.uniform(20, 50), random)
@@ -83,10 +85,13 @@ def _region(kind: str, lung: np.ndarray, random: Random) -> np.ndarray:
         if kind == "dependent":
             normal = np.array([-random.uniform(0, 0.6), 1, 0]) * (random.random(3) < (0.7, 1, 1))
         else:
-            normal = random.normal(0, 1, 3) * random.choice([0.1, 0.6, 3])
-            normal[0] += random.choice([1, -1], p=[0.6, 0.4])
-        score = sum(a * n for a, n in zip(axes, normal / np.linalg.norm(normal), strict=True))
-        score = score + wobble * random.uniform(0, 3)
+            normal = random.normal(0, 1, 3) * random.choice([0.1, 0.4, 2])
+            # A lower lobe ends at the oblique fissure. A level top would be the diaphragm's.
+            normal += (1, 0, 0) if random.random() < 0.65 else (-0.7, 0.9, 0)
+        normal /= np.linalg.norm(normal)
+        score = wobble * random.uniform(0, 3) + sum(
+            a * n for a, n in zip(axes, normal, strict=True)
+        )
         if kind == "dependent":  # fluid climbs the wall
             score = score - blur(lung, 5) * random.choice([0, random.uniform(0, 30)])
         share = random.uniform(0.12, 0.6)

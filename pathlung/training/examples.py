@@ -22,6 +22,7 @@ from pathlung.stages.sides import split_sides
 from pathlung.stages.spine import Spine
 from pathlung.stages.supervoxels import Supervoxels, slic
 from pathlung.training.disease import Random, add_disease
+from pathlung.training.mimics import add_mimics
 from pathlung.training.variation import Host, vary_scanner, vary_tissues
 from pathlung.volume import Volume, even_edges
 
@@ -103,8 +104,9 @@ def make_host(volume: Volume, chest: Chest, reference: Reference | None) -> Host
 def simulate(host: Host, random: Random) -> tuple[Volume, np.ndarray]:
     """A new diseased chest on the working grid, and its lung field."""
     hu, lung, sides = host.reshaped(random)
+    hu, lung = add_mimics(hu, lung, sides, random)
     hu = vary_tissues(hu, lung, random)
-    if random.random() < 0.92:
+    if random.random() < 0.88:
         hu, lung = add_disease(hu, lung, sides, random)
     hu, lung = vary_scanner(hu, lung, random)
     return Volume(np.rint(hu), even_edges(hu.shape, (VOXEL_MM,) * 3)), lung

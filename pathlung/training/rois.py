@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -107,7 +108,7 @@ def train_from_rois(
     )
     features, labels = np.concatenate(matrices), np.concatenate([s.pathological for s in scans])
     report(f"{labels.sum()} pathological and {(~labels).sum()} normal ROIs in {len(scans)} scans")
-    options = {"min_samples_leaf": max(1, len(labels) // 2000)}
+    options: dict[str, Any] = {"min_samples_leaf": max(1, len(labels) // 2000)}
     patients = np.unique([s.case.patient_key for s in scans], return_inverse=True)[1]
     if patients.max() > 0:
         folds = np.repeat(patients % MOST_FOLDS, [len(s.pathological) for s in scans])

@@ -38,7 +38,7 @@ class Host:
             a - (n - 1) / 2 for a, n in zip(np.indices(shape, sparse=True), shape, strict=True)
         ]
         points = np.empty((*shape, 3), np.float32)
-        # Sideways and lengthwise bends shift the mediastinum and raise one diaphragm.
+        # Sideways and lengthwise bends shift the mediastinum and tilt the diaphragm.
         for axis, most_mm in enumerate((12, 5, 8)):
             turned = sum(
                 (t * a).astype(np.float32) for t, a in zip(turn[axis], offsets, strict=True)
@@ -47,25 +47,21 @@ class Host:
             points[..., axis] = (turned * VOXEL_MM / scale[axis] + bend) / HOST_MM + extent[
                 axis
             ] / 2
-        if random.random() < 0.6:
-            points[..., 0] -= self._lift(points, random) / HOST_MM
+        if random.random() < 0.3:
+            points[..., 2] -= self._heart_bulge(points) * (random.uniform(0, 28) / HOST_MM)
         hu, right, left = interpolate(self.fields, points.reshape(-1, 3)).reshape(3, *shape)
         # Some references leave vessels out, which inside solid lung nobody could.
         lung = (right + left > 0.5) | (blur(right + left, 2) > 0.62)
         return hu, lung, np.uint8(1) + (blur(left - right, 2) > 0)
 
-    def _lift(self, points: np.ndarray, random: Random) -> np.ndarray:
-        """How far (mm) one diaphragm or both rise, as in expiration or paralysis."""
-        lift = np.zeros(points.shape[:3], np.float32)
-        for side in ((1,), (2,), (2,), (1, 2))[random.integers(4)]:
-            voxels = np.argwhere(self.fields[::4, ::4, ::4, side] > 0.5) * 4
-            if len(voxels):
-                dome = np.array(
-                    [np.percentile(voxels[:, 0], 8), *voxels.mean(axis=0)[1:]], np.float32
-                )
-                away = (points - dome) * (HOST_MM / np.array([75, 75, 55], np.float32))
-                lift += np.exp(-0.5 * np.einsum("...i,...i", away, away)) * random.uniform(-10, 55)
-        return lift
+    def _heart_bulge(self, points: np.ndarray) -> np.ndarray:
+        """1 at the heart's left border, falling to 0 round it."""
+        voxels = np.argwhere(self.fields[::4, ::4, ::4, 2] > 0.5) * 4
+        if not len(voxels):
+            return np.zeros(points.shape[:3], np.float32)
+        border = [np.percentile(axis, at) for axis, at in zip(voxels.T, (22, 18, 50), strict=True)]
+        away = (points - np.array(border, np.float32)) * np.float32(HOST_MM / 36)
+        return np.exp(-0.5 * np.einsum("...i,...i", away, away))
 
 
 def _bend(shape: tuple[int, ...], random: Random) -> np.ndarray:

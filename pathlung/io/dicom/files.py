@@ -20,9 +20,9 @@ from pathlung.io.grid import LARGEST_VOXELS
 MOST_FILES = 200_000
 # A large zip member that shrinks this much holds no picture.
 BOMB_BYTES, BOMB_RATIO = 2**26, 200
-_CT_CLASSES = "1.2.840.10008.5.1.4.1.1.2"
-# MedGIFT keeps masks inside the CT's folder, under the CT's own headers.
-_MASK_NAME = re.compile(r"(lung|roi)_mask_", re.IGNORECASE)
+_CT_CLASSES = "1.2.840.10008.5.1.4.1.1.2."
+# Hidden files, and the masks that MedGIFT keeps in the CT's folder under the CT's own headers.
+_IGNORED = re.compile(r"\.|(lung|roi)_mask_", re.IGNORECASE)
 PHASE_TAGS = (
     "TemporalPositionIdentifier", "TemporalPositionIndex", "NominalPercentageOfCardiacPhase",
     "NominalPercentageOfRespiratoryPhase", "StackID", "AcquisitionNumber", "ConvolutionKernel",
@@ -65,8 +65,18 @@ class File:
     def read(self, **options: Any) -> pydicom.Dataset:
         with self.open() as stream:
             dataset = pydicom.dcmread(stream, force=True, **options)
+            at_end = not stream.read(1)
         if "TransferSyntaxUID" not in dataset.file_meta:
             dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+        # pydicom takes the end of a truncated file for the end of the header.
+        deflated = dataset.file_meta.TransferSyntaxUID == pydicom.uid.DeflatedExplicitVRLittleEndian
+        if options.get("stop_before_pixels") and at_end and not deflated:
+            kind = (
+                f"{dataset.file_meta.get('MediaStorageSOPClassUID') or dataset.get('SOPClassUID')}."
+            )
+            index = kind == f"{pydicom.uid.MediaStorageDirectoryStorage}."
+            if kind.startswith(_CT_CLASSES) or not (index or "Modality" in dataset):
+                raise PathlungError("truncated or corrupt (it ends before its picture)")
         return dataset
 
     def is_dicom(self) -> bool:
@@ -78,7 +88,7 @@ class File:
 
 
 def on_disk(path: Path, name: str | None = None) -> File:
-    return File(name or path.name, partial(path.open, "rb"))
+    return File(name or path.name, lambda: path.open("rb"))
 
 
 def is_dicom_input(path: Path) -> bool:
@@ -124,10 +134,6 @@ def frame_values(dataset: pydicom.Dataset, frame: int) -> Callable[[str], Any]:
 
 
 def slices_of(file: File, header: pydicom.Dataset) -> Iterator[Slice]:
-    kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
-    is_ct = f"{kind}.".startswith(f"{_CT_CLASSES}.")
-    if (not kind and "Modality" not in header) or (is_ct and not header.get("Columns")):
-        raise PathlungError("truncated or corrupt (its header is incomplete)")
     for frame in range(len(header.get("PerFrameFunctionalGroupsSequence", [None]))):
         value = frame_values(header, frame)
         place = [
@@ -173,8 +179,7 @@ def list_files(path: Path) -> list[File]:
         return [on_disk(path)]
     if len(files) > MOST_FILES:
         raise PathlungError(f"it holds more than {MOST_FILES} files; give one study")
-    names = {file.name: Path(file.name).name for file in files}
-    files = [f for f in files if not (names[f.name][0] == "." or _MASK_NAME.match(names[f.name]))]
+    files = [file for file in files if not _IGNORED.match(Path(file.name).name)]
     return sorted(files, key=lambda file: file.name)
 
 
