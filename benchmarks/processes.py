@@ -22,7 +22,7 @@ def run(*command):
 
 
 def side_by_side(commands, repeats):
-    """For each name the median seconds and peak MB. Runs take turns, after one that is not timed."""
+    """For each name the median seconds and peak MB. Runs take turns, after an untimed one."""
     rounds = [
         {name: run(*command) for name, command in commands.items()} for _ in range(repeats + 1)
     ]

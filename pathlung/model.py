@@ -30,6 +30,8 @@ class Settings:
     texture: TextureSettings = field(default_factory=TextureSettings)
     step_mm: float = 7.5
     threshold: float = 0.5
+    # A vote counts no more than the mean vote within about this distance.
+    support_mm: float = 0.0
 
     def __post_init__(self) -> None:
         texture = self.texture
@@ -42,6 +44,7 @@ class Settings:
             and texture.low_hu < texture.high_hu
             and 2.5 <= self.step_mm <= 50
             and 0 < self.threshold < 1
+            and 0 <= self.support_mm <= 50
         ):
             raise ValueError("its settings are out of range")
 

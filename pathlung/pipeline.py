@@ -9,7 +9,7 @@ from pathlung.model import Model, Settings
 from pathlung.notice import Notice
 from pathlung.stages.airways import find_airways
 from pathlung.stages.body import TISSUE_HU, find_body
-from pathlung.stages.boundary import draw_boundary, merge
+from pathlung.stages.boundary import draw_boundary, merge, supported
 from pathlung.stages.bowel import without_bowel
 from pathlung.stages.chest import Chest
 from pathlung.stages.connectedness import connected_mask
@@ -108,6 +108,8 @@ def run(volume: Volume, chest: Chest, model: Model) -> Stages:
     """The stages after `survey_chest`."""
     supervoxels = slic(chest.hu, chest.cage.search_space, model.settings.step_mm)
     probability = supervoxels.paint(classify(volume, chest, supervoxels, model))
+    if model.settings.support_mm:
+        probability = supported(probability, chest.cage.search_space, model.settings.support_mm)
     field = merge(chest, probability, model.settings.threshold)
     lung = field > 0.5
     sides = split_sides(chest, lung)

@@ -123,7 +123,7 @@ def test_files_that_are_not_our_own_are_never_replaced(ct, tmp_path):
     assert "also an input" in refuse("batch", manifest, source)
     out.mkdir()
     (out / "summary.csv").write_text("mine")
-    assert "not pathlung's own" in refuse("batch", source, out)
+    assert "not batch's own" in refuse("batch", source, out)
     assert [path.read_text() for path in out.iterdir()] == ["mine"]
     (out / "summary.csv").unlink()
     succeed("batch", source, out)

@@ -15,6 +15,7 @@ from support import ORIGIN_MM, dice, load, refuse, succeed
 
 from pathlung import PathlungError, segment
 from pathlung.io.formats import read_scan
+from pathlung.io.itk import to_image
 from pathlung.io.masks import MaskFile
 
 SYNTAXES = [
@@ -94,10 +95,10 @@ def test_any_patient_position(chest, turn, directions, step, tmp_path):
     axes = np.abs([step, directions[3:], directions[:3]])
     spacing, hu = axes @ chest.spacing_mm[::-1], turn(chest.hu)
     origins = np.outer(np.arange(len(hu)) * spacing[0], step)
-    assert_reads_as(
-        save_slices(tmp_path, make_slices(hu, spacing, origins=origins, directions=directions)),
-        chest,
-    )
+    folder = save_slices(tmp_path, make_slices(hu, spacing, origins=origins, directions=directions))
+    scan = assert_reads_as(folder, chest)
+    ours, theirs = to_image(scan.to_source(scan.volume.hu), scan.grid), read_with_simpleitk(folder)
+    assert not sitk.GetArrayFromImage(sitk.Cast(theirs, sitk.sitkInt16) - ours).any()
 
 
 def test_positions_decide_and_clutter_is_ignored(chest, slices, tmp_path):
@@ -185,6 +186,8 @@ def test_uneven_stacks_keep_true_volumes_and_are_flagged(chest, slices, kind, tm
     assert dice(result.labels > 0, chest.labels[kept] > 0) > 0.985
     expected_ml = np.count_nonzero(chest.labels) * np.prod(chest.spacing_mm) / 1000
     assert result.stats()["both"]["volume_ml"] == pytest.approx(expected_ml, rel=0.015)
+    result.save(tmp_path / "seg.dcm")
+    assert np.array_equal(MaskFile(tmp_path / "seg.dcm").read(result.scan), result.labels)
     position = np.array([slices[kept[45]].ImagePositionPatient], float)
     assert result.scan.grid.indices_of(position)[0] == pytest.approx([0, 0, 45], abs=1e-3)
 
@@ -209,6 +212,8 @@ def test_gantry_tilt_keeps_positions_and_volumes(chest, tmp_path):
             np.prod(chest.spacing_mm), rel=1e-4
         )
         assert np.array_equal(MaskFile(tmp_path / name).read(result.scan), result.labels)
+    result.save(tmp_path / "seg.dcm")
+    assert np.array_equal(MaskFile(tmp_path / "seg.dcm").read(result.scan), result.labels)
     last = nib.load(tmp_path / "m.nii").affine @ (0, 0, len(origins) - 1, 1)
     assert last[:3] * (-1, -1, 1) == pytest.approx(origins[-1], abs=1e-3)
 
@@ -301,7 +306,7 @@ def test_rtstruct_contours_have_sides_and_holes(folder, tmp_path):
             2.25,
         )
         points = np.column_stack([corners, [4 * 30] * 4]) + ORIGIN_MM
-        return item(ContourGeometricType="CLOSEDPLANAR", ContourData=points.ravel().tolist())
+        return item(ContourGeometricType="CLOSED_PLANAR", ContourData=points.ravel().tolist())
 
     shapes = {
         "Lung_R": [square(20, 30, 10), square(23, 33, 2)], "LeftLung": [square(100, 40, 5)],

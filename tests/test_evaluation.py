@@ -119,7 +119,7 @@ def test_another_grid_is_an_error(folder, change):
     nib.Nifti1Image(image.dataobj, affine).to_filename(folder / "off.nii")
     manifest = write_csv(folder / "m.csv", HEADER, ("a", "tb", "ct.nii", "off.nii", "", "0.nii"))
     assert "off.nii: it is on another grid" in refuse("evaluate", manifest, folder / "out")
-    assert not (folder / "out/cases.csv").exists()
+    assert not (folder / "out").exists()
 
 
 def test_without_a_prediction_the_image_is_segmented(ct, phantom, clean, tmp_path):

@@ -120,6 +120,12 @@ def test_joined_lungs_part_along_their_junction(phantom):
     assert (labels[44:54, 28:34, junction + 2 : 108] == 2).all()
 
 
+def test_basal_emphysema_is_not_bowel_gas(phantom):
+    empty = (phantom.labels == 1) & (phantom.hu < -700)
+    empty[38:] = False
+    assert (again(phantom, np.where(empty, -985, phantom.hu)).labels[empty] == 1).mean() > 0.97
+
+
 def test_air_in_the_pleura_is_inside(phantom):
     pleural = (phantom.labels == 1) & ~ndimage.binary_erosion(phantom.labels == 1, iterations=6)
     pleural[:, 55:] = False
@@ -209,5 +215,5 @@ def test_the_demo_runs_again_but_spares_a_users_scan(tmp_path):
         succeed("demo", tmp_path)
     assert load(tmp_path / "mask.nii.gz").shape == load(tmp_path / "ct.nii.gz").shape
     (tmp_path / "ct.nii.gz").write_text("mine")
-    assert "not pathlung's own" in refuse("demo", tmp_path)
+    assert "not demo's own" in refuse("demo", tmp_path)
     assert (tmp_path / "ct.nii.gz").read_text() == "mine"

@@ -107,3 +107,10 @@ def test_file_names_never_collide_or_escape():
     names = ["../a", "__a", "A", "a", "/etc/x", "..", "nul", "肺 1", "a" * 400]
     found = file_names(names)
     assert found == ["__a_2", "__a", "A", "a_2", "_etc_x", "_", "_nul", "肺 1", "a" * 200]
+
+
+def test_a_thousands_separator_is_not_taken_for_a_decimal_point(table):
+    save_nifti(table.with_name("long.nii"), np.zeros((1500, 2, 2), np.int16), (1, 1, 1))
+    table.write_text("image;x;y;z;label\nlong.nii;1;1;1.234;1\nlong.nii;1,000;1;5;0\n")
+    with pytest.raises(PathlungError, match=r"csv: line 2: z '1.234' may mean thousands"):
+        read_rois(read_table(table))

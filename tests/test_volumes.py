@@ -247,11 +247,14 @@ def test_what_is_no_chest_ct_is_refused_with_its_cause(phantom, change, cause, t
         segment(save_nifti(tmp_path / "bad.nii", change(phantom.hu), phantom.spacing_mm))
 
 
-def test_a_head_has_no_lungs():
+def test_a_head_in_its_rest_has_no_lungs():
     z, y, x = np.indices((60, 100, 90), sparse=True)
     radius = np.sqrt((z - 30) ** 2 * 2 + (y - 50) ** 2 + (x - 45) ** 2)
     hu = np.select([radius < 36, radius < 39, radius < 42], [30, 900, 40], -1000)
     hu[10:24, 22:36, 30:60] = -990
+    hu = np.where((y > 70) & (hu == -1000) & (np.hypot(y - 50, x - 45) < 49), -900, hu)
+    hu = np.where((y > 68) & (hu < -500) & (np.abs(np.hypot(y - 50, x - 45) - 48) < 1.5), 200, hu)
+    hu = hu + np.random.default_rng(0).normal(0, 10, hu.shape)
     with pytest.raises(NoLungsError):
         segment(hu, spacing=(3, 2, 2))
 

@@ -1,5 +1,6 @@
 """Commands on many scans."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -77,7 +78,7 @@ def evaluate(
         Options(method, model, lola11=lola11),
     )
     outcomes = EVALUATE.execute(
-        cases, table, folder, chosen, jobs=jobs, scheduler=scheduler, progress=True
+        cases, table, folder, chosen, jobs=jobs, scheduler=scheduler, progress=sys.stderr.isatty()
     )
     click.echo(table_iv(summary_of(outcomes)))
     _finish(outcomes, folder)

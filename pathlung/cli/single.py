@@ -107,7 +107,7 @@ def demo(folder: Path) -> None:
     from pathlung.io.formats import write_raster
     from pathlung.phantom import make_phantom
 
-    workspace, names = Workspace(folder), ["ct.nii.gz", "mask.nii.gz", "picture.png"]
+    workspace, names = Workspace(folder, "demo"), ["ct.nii.gz", "mask.nii.gz", "picture.png"]
     # A user's own ct.nii.gz may well be there already.
     with workspace.claim(names, []), tempfile.TemporaryDirectory() as scratch:
         _announce_compiling()

@@ -68,6 +68,7 @@ def _summarise(outcomes: list[Outcome]) -> tuple[bytes, ...]:
 
 
 BATCH = Run(
+    "batch",
     segment_case,
     {"mask": "{}.nii.gz", "picture": "pictures/{}.png"},
     ("summary.csv", "report.html"),

@@ -1,6 +1,5 @@
 """What `batch` and `evaluate` share: do each case that is missing or outdated."""
 
-import hashlib
 import sys
 import tempfile
 from collections.abc import Callable
@@ -82,6 +81,7 @@ def _warm_up(threads: int) -> None:
 class Run:
     """`patterns` names a case's files by kind, with {} for its name; `totals` the shared ones."""
 
+    command: str
     job: Job
     patterns: dict[str, str]
     totals: tuple[str, ...]
@@ -93,13 +93,15 @@ class Run:
     ) -> list[Outcome]:  # fmt: skip
         options = replace(options, model=options.model and options.model.absolute())
         model = options.load_model()
-        workspace, stems = Workspace(folder), file_names([case.name for case in cases])
+        workspace, stems = (
+            Workspace(folder, self.command),
+            file_names([case.name for case in cases]),
+        )
         names = [{k: p.format(stem) for k, p in self.patterns.items()} for stem in stems]
         inputs = [case.inputs for case in cases]
         protected = [source, *filter(None, [options.model]), *(p for own in inputs for p in own)]
         # The name holds a digest of the model, so where the file lies does not matter.
         shared = (
-            self.job.__name__,
             pathlung.__version__,
             model.name,
             options.labels,
@@ -108,13 +110,12 @@ class Run:
         with workspace.claim(
             [*self.totals, *(n for own in names for n in own.values())], protected
         ):
-            keys = [hashlib.sha256(stem.encode()).hexdigest() for stem in stems]
             stamps = [
                 fingerprint(own, shared, c.absolute()) for own, c in zip(inputs, cases, strict=True)
             ]
             outcomes = [
-                Outcome(case, stem, workspace.recall(key, stamp) or {}, reused=True)
-                for case, stem, key, stamp in zip(cases, stems, keys, stamps, strict=True)
+                Outcome(case, stem, workspace.recall(stem, stamp) or {}, reused=True)
+                for case, stem, stamp in zip(cases, stems, stamps, strict=True)
             ]
             todo = [index for index, outcome in enumerate(outcomes) if not outcome.result]
             work = [partial(_run, self.job, cases[index].absolute(), options) for index in todo]
@@ -133,7 +134,7 @@ class Run:
                     else:
                         (result, files), error = answer, None
                         workspace.store(
-                            keys[i], stamps[i], result, {names[i][k]: files[k] for k in files}
+                            stems[i], stamps[i], result, {names[i][k]: files[k] for k in files}
                         )
                     for kind in names[i].keys() - files.keys():
                         workspace.withdraw(names[i][kind])

@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,37 +18,48 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from pathlung.errors import PathlungError
-from pathlung.io.atomic import TEMPORARY_PREFIX, check_outputs, make_folder, write_bytes
+from pathlung.io.atomic import TEMPORARY_PREFIX, check_outputs, new_folder, write_bytes
 
 STATE_FOLDER = ".pathlung"
 FORMAT_VERSION = 1
+
+
+def _files_in(path: Path) -> Iterator[Path]:
+    """`path` itself, or all that it holds but output folders."""
+    if path.is_file():
+        yield path
+    for folder, folders, names in os.walk(path):
+        folders[:] = [name for name in folders if not Path(folder, name, STATE_FOLDER).is_dir()]
+        yield from (Path(folder, name) for name in names)
 
 
 def fingerprint(paths: Iterable[Path], *settings: object) -> str:
     """Changes when a file, anything in a folder, or a setting does."""
     digest = hashlib.sha256(repr(settings).encode())
     for path in paths:
-        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        for file in sorted(_files_in(path)):
             with suppress(OSError):
-                if file.is_file() and STATE_FOLDER not in file.parts:
-                    status = file.stat()
-                    name = file.name if file == path else file.relative_to(path)
-                    digest.update(repr((str(name), status.st_size, status.st_mtime_ns)).encode())
+                status, name = file.stat(), str(file.relative_to(path))
+                digest.update(repr((name, status.st_size, status.st_mtime_ns)).encode())
     return digest.hexdigest()
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """Files are named relative to `folder`."""
+    """Files are named relative to `folder`. One command (`owner`) never replaces another's."""
 
     folder: Path
+    owner: str
 
     @property
     def _state(self) -> Path:
         return self.folder / STATE_FOLDER
 
+    def _digest(self, name: str, content: bytes = b"") -> str:
+        return hashlib.sha256(f"{self.owner}\0{name}\0".encode() + content).hexdigest()
+
     def _marker(self, name: str, content: bytes) -> Path:
-        return self._state / "own" / hashlib.sha256(name.encode() + b"\0" + content).hexdigest()
+        return self._state / "own" / self._digest(name, content)
 
     def _current_marker(self, name: str) -> Path | None:
         path = self.folder / name
@@ -65,24 +76,29 @@ class Workspace:
         if foreign := [name for name in present if not self._current_marker(name)]:
             more = f" (and {len(foreign) - 1} more)" if len(foreign) > 1 else ""
             raise PathlungError(
-                f"{self.folder / foreign[0]}{more}: it is not pathlung's own earlier output, or "
-                "has been changed since; move it away or choose another folder"
+                f"{self.folder / foreign[0]}{more}: it is not {self.owner}'s own earlier output, "
+                "or has been changed since; move it away or choose another folder"
             )
         folders = {(self.folder / name).parent for name in names}
-        for folder in (*folders, self._state / "own", self._state / "cases"):
-            make_folder(folder)
-        check_outputs([self._state / "probe", self.folder / names[0]], [])
-        try:
-            lock = FileLock(self._state / "lock").acquire(timeout=0)
-        except Timeout as error:
-            raise PathlungError(f"{self.folder}: another run is writing to it") from error
-        with lock:
+        folders |= {self._state / "own", self._state / "cases"}
+        with ExitStack() as stack:
+            for folder in sorted(folders):
+                stack.enter_context(new_folder(folder))
+            check_outputs([self._state / "probe", self.folder / names[0]], [])
             try:
-                yield
-            finally:  # What killed workers left, in this run or an earlier one.
-                for folder in (*folders, self._state / "own", self._state / "cases", self._state):
-                    for partial in folder.glob(f"{TEMPORARY_PREFIX}*"):
-                        shutil.rmtree(partial, ignore_errors=True)
+                stack.enter_context(FileLock(self._state / "lock").acquire(timeout=0))
+            except Timeout as error:
+                raise PathlungError(f"{self.folder}: another run is writing to it") from error
+            stack.callback(self._tidy, folders)
+            yield
+
+    def _tidy(self, folders: set[Path]) -> None:
+        """Remove what a killed run left, and every trace of one that wrote nothing."""
+        for folder in (*folders, self._state):
+            for partial in folder.glob(f"{TEMPORARY_PREFIX}*"):
+                shutil.rmtree(partial, ignore_errors=True)
+        if not any((self._state / "own").iterdir()):
+            shutil.rmtree(self._state, ignore_errors=True)
 
     def publish(self, name: str, content: bytes) -> str:
         """Write a file, and return the name of its marker."""
@@ -102,9 +118,10 @@ class Workspace:
             marker.unlink()
 
     def _record_path(self, key: str) -> Path:
-        return self._state / "cases" / f"{key}.json"
+        return self._state / "cases" / f"{self._digest(key)}.json"
 
     def store(self, key: str, stamp: str, result: dict[str, Any], files: dict[str, bytes]) -> None:
+        self._record_path(key).unlink(missing_ok=True)
         markers = {name: self.publish(name, content) for name, content in files.items()}
         record = {
             "format_version": FORMAT_VERSION,

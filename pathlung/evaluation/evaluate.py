@@ -85,6 +85,7 @@ def _summarise(outcomes: list[Outcome]) -> tuple[bytes, ...]:
 
 
 EVALUATE = Run(
+    "evaluate",
     evaluate_case,
     {"mask": "masks/{}.nii.gz", "picture": "pictures/{}.png"},
     ("cases.csv", "summary.csv", "report.html"),

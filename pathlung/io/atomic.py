@@ -77,8 +77,8 @@ def new_folder(path: Path | None) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(OSError):
-            for folder in new:
+        for folder in new:
+            with suppress(OSError):
                 folder.rmdir()
 
 

@@ -19,6 +19,12 @@ SMOOTHING_VOXELS = 1.2
 DETACHED_ML = 150
 
 
+def supported(probability: np.ndarray, space: np.ndarray, reach_mm: float) -> np.ndarray:
+    """Lower what its surroundings in `space` do not bear out: a rim along the pleura, not a mass."""
+    sigma = reach_mm / VOXEL_MM
+    return np.minimum(probability, blur(probability, sigma) / (blur(space, sigma) + 1e-3))
+
+
 def merge(chest: Chest, probability: np.ndarray, threshold: float) -> np.ndarray:
     """The lung field on the working grid, from 0 to 1 with its surface at one half."""
     diseased = np.clip((probability - threshold) * np.float32(2.5) + 0.5, 0, 1)

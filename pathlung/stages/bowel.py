@@ -7,10 +7,13 @@ from pathlung.stages.grid import VOXEL_ML
 from pathlung.stages.morphology import components, dilate, erode
 
 PURE_GAS_HU = -945
+PARENCHYMA_HU = -880
 SMALLEST_POCKET_ML = 2
 MOST_POCKETS = 12
 # Bullae and air in the pleura lie against the lung with more of their surface than this.
 LARGEST_CONTACT_SHARE = 0.15
+# A blurred diaphragm is still denser than this; emphysema meets the rest of the lung with no wall.
+WALL_HU = -750
 
 
 def without_bowel(hu: np.ndarray, air: np.ndarray, lung: np.ndarray) -> np.ndarray:
@@ -31,13 +34,16 @@ def without_bowel(hu: np.ndarray, air: np.ndarray, lung: np.ndarray) -> np.ndarr
     numbers[pockets] = np.arange(2, len(pockets) + 2)
     seeds = numbers.take(labels)
     # The rim of a pocket has lung's density too, so lung starts well away from both.
-    seeds[erode(lung) & ~dilate(seeds > 0, 5) & (hu > PURE_GAS_HU)] = 1
+    seeds[erode(lung, 2) & ~dilate(seeds > 0, 5) & (hu > PARENCHYMA_HU)] = 1
     winner = compete(darkness(hu) * air, seeds)[1]
     kept = air.copy()
     for number in numbers[pockets]:
         pocket = winner == number
         rim = dilate(pocket) & ~pocket
-        if (winner[rim] == 1).mean() < LARGEST_CONTACT_SHARE:
+        touching = rim & (winner == 1)
+        wall = hu[dilate(touching) & (pocket | touching)]
+        walled = not len(wall) or np.median(wall) > WALL_HU
+        if walled and touching.sum() < LARGEST_CONTACT_SHARE * rim.sum():
             kept &= ~pocket
     if np.array_equal(kept, air) or not (kept & lung).any():
         return air

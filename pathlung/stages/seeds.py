@@ -3,7 +3,7 @@
 import numpy as np
 
 from pathlung.stages.grid import VOXEL_ML, VOXEL_MM
-from pathlung.stages.morphology import components, erode
+from pathlung.stages.morphology import IN_PLANE, bounding_box, components, dilate, erode
 
 BAND_HU = (-700, -400)
 CANDIDATES = 16
@@ -12,8 +12,22 @@ GAS_HU = -935
 BULK_GAS_HU = -972
 BULK_ML = 500
 SMALLEST_LUNG_ML = 30
+SURE_LUNG_ML = 1200
+EXPOSED_SHARE = 0.3
 # A scan shorter than this is asked for the same cross-section instead of the same volume.
 SHORT_SCAN_MM = 40
+
+
+def _exposed(hu: np.ndarray, body: np.ndarray, voxels: np.ndarray) -> bool:
+    """Foam in a head rest has lung's density, but no chest wall between it and the room."""
+    piece = np.zeros(hu.shape, bool)
+    piece.ravel()[voxels] = True
+    box = bounding_box(piece, 5)
+    near = dilate(piece[box], 4, IN_PLANE)
+    shell = dilate(near, 1, IN_PLANE) & ~near
+    # Padding is flat, and borders on lung that the field of view cuts.
+    room = ~body[box] & (hu[box] != np.roll(hu[box], 1, axis=2))
+    return bool(np.count_nonzero(shell & room) > EXPOSED_SHARE * np.count_nonzero(shell))
 
 
 def lung_cores(hu: np.ndarray, within: np.ndarray) -> np.ndarray:
@@ -28,16 +42,18 @@ def lung_cores(hu: np.ndarray, within: np.ndarray) -> np.ndarray:
     lungs = np.zeros(hu.shape, np.uint8)
     largest_ml, lowest, highest = 0.0, 0, 0
     for number, label in enumerate(np.argsort(-sizes, kind="stable")[:24], 1):
-        if sizes_ml[label] < 2:
+        if sizes_ml[label] < (0.08 * largest_ml or SMALLEST_LUNG_ML):
             break
         own = members == label
         levels = slices[own]
         if np.median(values[own]) < (BULK_GAS_HU if sizes_ml[label] > BULK_ML else GAS_HU):
             continue
-        if not largest_ml and sizes_ml[label] >= SMALLEST_LUNG_ML:
+        if sizes_ml[label] < SURE_LUNG_ML and _exposed(hu, within, voxels[own]):
+            continue
+        if not largest_ml:
             largest_ml, lowest, highest = sizes_ml[label], levels[0], levels[-1]
         beside_largest = lowest <= levels.mean() <= highest
-        if largest_ml and sizes_ml[label] > largest_ml * (0.08 if beside_largest else 0.5):
+        if beside_largest or sizes_ml[label] > 0.5 * largest_ml:
             lungs.ravel()[voxels[own]] = number
     return lungs
 

@@ -13,16 +13,19 @@ from pathlung.stages.descriptors import as_matrix
 from pathlung.training.examples import REAL_EXAMPLE, UNKNOWN, Example
 from pathlung.training.fitting import Fit, describe_accuracy, fit_forest
 
-SETTINGS = Settings("forest")
+# Below one half, because a missed tumour is worse than a vessel too many.
+SETTINGS = Settings("forest", threshold=0.33)
 PASSES = 3
-ROWS = 300_000
+ROWS = 240_000
 MOST_ROWS_PER_EXAMPLE = 2000
 # A real scan gives this many times the rows of a simulated one.
 REAL_WEIGHT = 3
 # Simulated chests have disease on the diaphragm far more often than real ones. Without this extra
 # weight on what lies under it, a high spleen passes for a solid lower lobe.
-ABDOMEN_COST = 4
-TREE_OPTIONS = {"splitter": "random", "max_features": 0.2, "min_samples_leaf": 10}
+ABDOMEN_COST = 6
+# A side with less of the air than this is known to be diseased, and needs no such caution.
+AIRLESS_SHARE = 0.1
+TREE_OPTIONS = {"splitter": "random", "max_features": 0.2, "min_samples_leaf": 12}
 
 
 def _under_the_lung(example: Example) -> np.ndarray:
@@ -70,7 +73,8 @@ class _Progress:
             p = self.probability[active]
             weight = 0.15 + 4 * p * (1 - p) + 0.5 * np.abs(truth - p)
         weight = weight * np.minimum(example.supervoxels.sizes[active] / 12, 1) * (truth != UNKNOWN)
-        weight = weight * np.where(_under_the_lung(example)[active], ABDOMEN_COST, 1)
+        aerated_side = matrix[:, names.index("side_air_share")] > AIRLESS_SHARE
+        weight = weight * np.where(_under_the_lung(example)[active] & aerated_side, ABDOMEN_COST, 1)
         random = np.random.default_rng([self.patient, len(active)])
         wanted = rows * (REAL_WEIGHT if self.path.name == REAL_EXAMPLE else 1)
         chosen = random.random(len(weight)) * weight.sum() < weight * wanted

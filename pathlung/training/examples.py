@@ -10,7 +10,6 @@ import numpy as np
 
 from pathlung import pipeline
 from pathlung.errors import NoLungsError
-from pathlung.io.atomic import writing
 from pathlung.model import Settings
 from pathlung.reference import Reference
 from pathlung.stages.chest import Chest
@@ -48,8 +47,7 @@ class Example:
         arrays = vars(self.supervoxels) | vars(self.spine) | vars(self)
         del arrays["supervoxels"], arrays["spine"]
         arrays["labels"] = arrays["labels"].astype(np.min_scalar_type(len(self.truth)))
-        with writing(path) as temporary:
-            np.savez(temporary, **arrays)
+        np.savez(path, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> "Example":

@@ -1,7 +1,8 @@
 """Tables of ROI centres: read one, and train a forest of one pass on it."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from pathlung.io.formats import read_grid
 from pathlung.io.grid import Grid
 from pathlung.io.tables import Row, Table
 from pathlung.model import Model, Settings
+from pathlung.stages.connectedness import AERATED_HU
 from pathlung.stages.descriptors import as_matrix, describe_texture
 from pathlung.stages.grid import convert_points
 from pathlung.training.fitting import describe_accuracy, fit_forest
@@ -46,6 +48,10 @@ def _indices(row: Row, grid: Grid) -> np.ndarray:
     """From the voxel indices if the row has any, or else from millimetres."""
     in_mm = "x_mm" in row.cells and not any(map(row.get, INDEX_COLUMNS))
     given = np.array([row.number(column) for column in (MM_COLUMNS if in_mm else INDEX_COLUMNS)])
+    for column, size in zip(() if in_mm else INDEX_COLUMNS, grid.shape, strict=False):
+        text = row.text(column)
+        if re.fullmatch(r"[1-9]\d?[.,]\d{3}", text) and 1000 * row.number(column) < size:
+            raise PathlungError(f"{column} '{text}' may mean thousands; write a plain whole number")
     indices = np.rint(grid.indices_of(given[None])[0] if in_mm else given)
     if (indices < 0).any() or (indices >= grid.shape).any():
         where = f"({', '.join(f'{value:g}' for value in given)}){' mm (LPS)' * in_mm}"
@@ -122,4 +128,9 @@ def train_from_rois(
     else:
         report("no cross-validated accuracy: that needs ROIs from several scans")
     fit = fit_forest(features, labels, names[0], **options)
+    if settings.method == "forest":
+        # ROIs in ground glass make solid disease look unfamiliar, and its votes come out low. The
+        # more of them, the lower the threshold, and the more support is asked against false rims.
+        aerated = float(np.mean(features[labels, names[0].index("hu")] <= AERATED_HU))
+        settings = replace(settings, threshold=0.5 - 0.38 * aerated, support_mm=10 * aerated)
     return Model(settings, (fit.forest,)), fit.importances

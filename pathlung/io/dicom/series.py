@@ -76,10 +76,9 @@ def geometry_notices(grid: Grid) -> list[Notice]:
 
 
 def _normal(image: Slice) -> np.ndarray:
-    """The slice normal, pointing along its nearest patient axis: positions ascend along it."""
+    """Positions ascend along this, as they do in SimpleITK."""
     normal = np.cross(*image.directions)
-    normal = normal / (np.linalg.norm(normal) or 1)
-    return normal * np.sign(normal[np.abs(normal).argmax()])
+    return normal / (np.linalg.norm(normal) or 1)
 
 
 def _origins(slices: list[Slice]) -> np.ndarray:

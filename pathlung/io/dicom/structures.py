@@ -67,12 +67,14 @@ def _contours(dataset: pydicom.Dataset, grid: Grid, chosen: dict[int, int]) -> n
             continue
         mask = np.zeros(labels.shape, bool)
         for contour in structure.get("ContourSequence", []):
-            if contour.ContourGeometricType.startswith("CLOSEDPLANAR"):
+            if contour.ContourGeometricType.startswith("CLOSED"):
                 indices = grid.indices_of(np.array(contour.ContourData, float).reshape(-1, 3))
                 plane = mask[_slice_of(indices, grid)]
                 # A contour inside another is a hole.
                 plane[polygon(indices[:, 1], indices[:, 0], plane.shape)] ^= True
         labels[mask] = chosen[structure.ReferencedROINumber]
+    if not labels.any():
+        raise PathlungError("its chosen structures enclose no voxel of the scan")
     return labels
 
 
