@@ -32,6 +32,8 @@ class Settings:
     threshold: float = 0.5
     # A vote counts no more than the mean vote within about this distance.
     support_mm: float = 0.0
+    # The threshold rises towards one half by this times the mean vote within about 20 mm.
+    bulk_gain: float = 0.0
 
     def __post_init__(self) -> None:
         texture = self.texture
@@ -45,6 +47,7 @@ class Settings:
             and 2.5 <= self.step_mm <= 50
             and 0 < self.threshold < 1
             and 0 <= self.support_mm <= 50
+            and 0 <= self.bulk_gain <= 10
         ):
             raise ValueError("its settings are out of range")
 

@@ -9,7 +9,7 @@ from pathlung.model import Model, Settings
 from pathlung.notice import Notice
 from pathlung.stages.airways import find_airways
 from pathlung.stages.body import TISSUE_HU, find_body
-from pathlung.stages.boundary import draw_boundary, merge, supported
+from pathlung.stages.boundary import draw_boundary, merge, weigh_votes
 from pathlung.stages.bowel import without_bowel
 from pathlung.stages.chest import Chest
 from pathlung.stages.connectedness import connected_mask
@@ -77,9 +77,8 @@ def classify(volume: Volume, chest: Chest, supervoxels: Supervoxels, model: Mode
     features = describe(volume, chest, supervoxels.keypoints, model.settings)
     first, *later = model.passes
     probability = first.predict(as_matrix(features, first.names))
-    consensus = Consensus(supervoxels, chest.aerated, chest.spine) if later else None
+    consensus = Consensus(supervoxels, chest.aerated, chest.spine)
     for forest in later:
-        assert consensus is not None
         active, answers = consensus.describe(probability)
         answers |= {name: features[name][active] for name in forest.names if name in features}
         probability[active] = forest.predict(as_matrix(answers, forest.names))
@@ -88,7 +87,7 @@ def classify(volume: Volume, chest: Chest, supervoxels: Supervoxels, model: Mode
 
 def aerated_labels(volume: Volume, chest: Chest) -> np.ndarray:
     """What fuzzy connectedness alone gives, on the scan's grid."""
-    field = merge(chest, np.zeros(chest.hu.shape, np.float32), 0.5)
+    field = merge(chest)
     return draw_boundary(volume, chest, field, split_sides(chest, field > 0.5))
 
 
@@ -108,9 +107,8 @@ def run(volume: Volume, chest: Chest, model: Model) -> Stages:
     """The stages after `survey_chest`."""
     supervoxels = slic(chest.hu, chest.cage.search_space, model.settings.step_mm)
     probability = supervoxels.paint(classify(volume, chest, supervoxels, model))
-    if model.settings.support_mm:
-        probability = supported(probability, chest.cage.search_space, model.settings.support_mm)
-    field = merge(chest, probability, model.settings.threshold)
+    rules = model.settings.threshold, model.settings.support_mm, model.settings.bulk_gain
+    field = merge(chest, weigh_votes(probability, chest.cage.search_space, *rules))
     lung = field > 0.5
     sides = split_sides(chest, lung)
     labels = draw_boundary(volume, chest, field, sides)
@@ -131,6 +129,6 @@ def survey_upright(volume: Volume, *, trust_header: bool) -> tuple[Volume, Chest
 def added_disease(volume: Volume, stages: Stages) -> np.ndarray:
     """1 where the mask reaches beyond what fuzzy connectedness alone would give."""
     chest = stages.chest
-    field = merge(chest, np.zeros(chest.hu.shape, np.float32), 0.5)
+    field = merge(chest)
     added = draw_boundary(volume, chest, field, stages.sides)
     return np.less(added, stages.labels, out=added.view(bool)).view(np.uint8)

@@ -61,7 +61,7 @@ def test_the_paper_method_finds_aerated_lung(phantom):
 
 def test_the_boundary_kernel_agrees_with_plain_interpolation(clean):
     volume, chest = clean.scan.volume, clean.stages.chest
-    field = boundary.merge(chest, clean.stages.probability, 0.5)
+    field = boundary.merge(chest, clean.stages.probability)
     axes = [
         (centres(e) - w[0]) / 2.5 - 0.5
         for e, w in zip(volume.edges_mm, chest.edges_mm, strict=True)

@@ -1,5 +1,6 @@
 """What `batch` and `evaluate` share: do each case that is missing or outdated."""
 
+import itertools
 import sys
 import tempfile
 from collections.abc import Callable
@@ -92,60 +93,53 @@ class Run:
         jobs: int | None = None, scheduler: str | None = None, progress: bool = False,
     ) -> list[Outcome]:  # fmt: skip
         options = replace(options, model=options.model and options.model.absolute())
-        model = options.load_model()
-        workspace, stems = (
-            Workspace(folder, self.command),
-            file_names([case.name for case in cases]),
-        )
-        names = [{k: p.format(stem) for k, p in self.patterns.items()} for stem in stems]
+        # The model's name holds a digest of its file.
+        shared = pathlung.__version__, options.load_model().name, options.labels, options.lola11
+        workspace = Workspace(folder, self.command)
+        stems = file_names([case.name for case in cases])
         inputs = [case.inputs for case in cases]
-        protected = [source, *filter(None, [options.model]), *(p for own in inputs for p in own)]
-        # The name holds a digest of the model, so where the file lies does not matter.
-        shared = (
-            pathlung.__version__,
-            model.name,
-            options.labels,
-            options.lola11,
-        )
-        with workspace.claim(
-            [*self.totals, *(n for own in names for n in own.values())], protected
-        ):
-            stamps = [
-                fingerprint(own, shared, c.absolute()) for own, c in zip(inputs, cases, strict=True)
-            ]
-            outcomes = [
-                Outcome(case, stem, workspace.recall(stem, stamp) or {}, reused=True)
-                for case, stem, stamp in zip(cases, stems, stamps, strict=True)
-            ]
-            todo = [index for index, outcome in enumerate(outcomes) if not outcome.result]
-            work = [partial(_run, self.job, cases[index].absolute(), options) for index in todo]
+        outputs = [
+            *self.totals,
+            *(p.format(stem) for stem in stems for p in self.patterns.values()),
+        ]
+        protected = [source, *filter(None, [options.model]), *itertools.chain(*inputs)]
+        with workspace.claim(outputs, protected):
+            outcomes, stamps = {}, {}
+            for case, stem, files in zip(cases, stems, inputs, strict=True):
+                stamps[stem] = fingerprint(files, shared, case.absolute())
+                earlier = workspace.recall(stem, stamps[stem])
+                outcomes[stem] = Outcome(case, stem, earlier or {}, reused=bool(earlier))
+            todo = [outcome for outcome in outcomes.values() if not outcome.reused]
+            work = [partial(_run, self.job, each.case.absolute(), options) for each in todo]
             if progress and todo and not scheduler and not is_compiled():
-                tqdm.write(COMPILING, file=sys.stderr)
-            with (
-                open_workers(len(todo), jobs, scheduler) as workers,
-                tqdm(
-                    total=len(todo), unit="scan", disable=not (progress and todo), mininterval=1
-                ) as bar,
-            ):
-                for number, answer in run_jobs(workers, work, _warm_up):
-                    i = todo[number]
-                    if isinstance(answer, BaseException):
-                        result, files, error = {}, {}, explain(answer)
-                    else:
-                        (result, files), error = answer, None
-                        workspace.store(
-                            stems[i], stamps[i], result, {names[i][k]: files[k] for k in files}
-                        )
-                    for kind in names[i].keys() - files.keys():
-                        workspace.withdraw(names[i][kind])
-                    outcomes[i] = Outcome(cases[i], stems[i], result, error)
-                    bar.update()
-            try:
-                contents = self.summarise(outcomes)
-            except PathlungError:
-                for name in self.totals:
-                    workspace.withdraw(name)
-                raise
-            for name, content in zip(self.totals, contents, strict=True):
-                workspace.publish(name, content)
-        return outcomes
+                print(COMPILING, file=sys.stderr)
+            with open_workers(len(todo), jobs, scheduler) as workers:
+                answers = run_jobs(workers, work, _warm_up)
+                quiet = not (progress and todo)
+                for index, answer in tqdm(answers, total=len(todo), unit="scan", disable=quiet):
+                    stem = todo[index].stem
+                    outcomes[stem] = self._keep(workspace, todo[index], stamps[stem], answer)
+            self._publish_totals(workspace, list(outcomes.values()))
+        return list(outcomes.values())
+
+    def _keep(self, workspace: Workspace, pending: Outcome, stamp: str, answer: Any) -> Outcome:
+        """Store a job's answer. An earlier file that it does not replace is outdated, and goes."""
+        names = {kind: pattern.format(pending.stem) for kind, pattern in self.patterns.items()}
+        if isinstance(answer, BaseException):
+            outcome, files = replace(pending, error=explain(answer)), {}
+        else:
+            outcome, files = replace(pending, result=answer[0]), answer[1]
+            workspace.store(pending.stem, stamp, answer[0], {names[k]: files[k] for k in files})
+        for kind in names.keys() - files.keys():
+            workspace.withdraw(names[kind])
+        return outcome
+
+    def _publish_totals(self, workspace: Workspace, outcomes: list[Outcome]) -> None:
+        try:
+            contents = self.summarise(outcomes)
+        except PathlungError:
+            for name in self.totals:
+                workspace.withdraw(name)
+            raise
+        for name, content in zip(self.totals, contents, strict=True):
+            workspace.publish(name, content)

@@ -4,7 +4,7 @@ import numpy as np
 
 from pathlung.compute import in_chunks, kernel
 from pathlung.stages.chest import Chest
-from pathlung.stages.filters import blur
+from pathlung.stages.filters import blur, halve
 from pathlung.stages.grid import VOXEL_ML, VOXEL_MM, cell_at
 from pathlung.stages.morphology import components, dilate, fill_holes
 from pathlung.volume import Volume, centres
@@ -17,17 +17,33 @@ AIR_PULL, TISSUE_PUSH = 0.4, 0.12
 SMOOTHING_VOXELS = 1.2
 # Dense tissue that touches no aerated lung is believed only in bulk.
 DETACHED_ML = 150
+BULK_MM = 20
 
 
-def supported(probability: np.ndarray, space: np.ndarray, reach_mm: float) -> np.ndarray:
-    """Lower what its surroundings in `space` do not bear out: a rim along the pleura, not a mass."""
-    sigma = reach_mm / VOXEL_MM
-    return np.minimum(probability, blur(probability, sigma) / (blur(space, sigma) + 1e-3))
+def weigh_votes(
+    probability: np.ndarray,
+    space: np.ndarray,
+    threshold: float,
+    support_mm: float,
+    bulk_gain: float,
+) -> np.ndarray:
+    """Diseased lung from 0 to 1, with its surface at one half. See `model.Settings`."""
+    if support_mm:
+        sigma = support_mm / VOXEL_MM
+        probability = np.minimum(
+            probability, blur(probability, sigma) / (blur(space, sigma) + 1e-3)
+        )
+    excess = probability - np.float32(threshold)
+    if bulk_gain:
+        # A lone lesion gets too few votes. The edge of a large one does not, and would spill over.
+        nearby = blur(halve(probability), BULK_MM / VOXEL_MM / 2)
+        rise = np.minimum(bulk_gain * nearby, max(0.5 - threshold, 0), dtype=np.float32)
+        excess -= rise.repeat(2, 2).repeat(2, 1).repeat(2, 0)[*map(slice, excess.shape)]
+    return np.clip(excess * np.float32(max(2.5, 0.5 / threshold)) + 0.5, 0, 1)
 
 
-def merge(chest: Chest, probability: np.ndarray, threshold: float) -> np.ndarray:
+def merge(chest: Chest, diseased: np.ndarray | float = 0.0) -> np.ndarray:
     """The lung field on the working grid, from 0 to 1 with its surface at one half."""
-    diseased = np.clip((probability - threshold) * np.float32(2.5) + 0.5, 0, 1)
     field = np.maximum(diseased, chest.aerated, dtype=np.float32)
     solid = blur(field, SMOOTHING_VOXELS) > 0.5
     labels, sizes = components(solid | chest.aerated)

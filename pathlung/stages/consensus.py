@@ -37,8 +37,11 @@ class Consensus:
     """The parts that stay the same from pass to pass."""
 
     def __init__(self, supervoxels: Supervoxels, aerated: np.ndarray, spine: Spine) -> None:
-        self.supervoxels, self.spine = supervoxels, spine
-        self.air = halve(aerated)
+        self.supervoxels, self.aerated, self.spine = supervoxels, aerated, spine
+
+    @cached_property
+    def air(self) -> np.ndarray:
+        return halve(self.aerated)
 
     @cached_property
     def _graph(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:

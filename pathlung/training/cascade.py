@@ -14,7 +14,7 @@ from pathlung.training.examples import REAL_EXAMPLE, UNKNOWN, Example
 from pathlung.training.fitting import Fit, describe_accuracy, fit_forest
 
 # Below one half, because a missed tumour is worse than a vessel too many.
-SETTINGS = Settings("forest", threshold=0.33)
+SETTINGS = Settings("forest", threshold=0.25, bulk_gain=0.55)
 PASSES = 3
 ROWS = 240_000
 MOST_ROWS_PER_EXAMPLE = 2000

@@ -21,7 +21,7 @@ MOST_PER_SCAN = 40
 def _prepare(
     case: Case, work: Path, settings: Settings, count: int, report: Callable[[str], None]
 ) -> list[Path]:
-    key = (pathlung.__version__, settings, count, case.absolute())
+    key = (pathlung.__version__, settings.texture, settings.step_mm, count, case.absolute())
     folder = work / fingerprint(case.inputs, *key)[:32]
     if not folder.is_dir():
         scan = case.read()

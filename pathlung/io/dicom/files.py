@@ -51,9 +51,7 @@ class File:
     def parsing(self) -> Iterator[None]:
         """Damaged bytes make pydicom and the codecs raise nearly anything, and lazily."""
         try:
-            # pydicom's warnings quote tag values, patients' names among them.
-            with pydicom.config.disable_value_validation():
-                yield
+            yield
         except PathlungError as error:
             raise PathlungError(f"{self.name}: {error}") from error
         except Exception as error:
@@ -184,10 +182,11 @@ def list_files(path: Path) -> list[File]:
 
 
 def find_slices(path: Path) -> list[Slice]:
+    # pydicom's complaints quote tag values, a patient's among them.
     warnings.filterwarnings("ignore", module="pydicom")
     slices: list[Slice] = []
     for file in list_files(path):
-        with file.parsing():
+        with file.parsing(), pydicom.config.disable_value_validation():
             if file.is_dicom():
                 header = file.read(stop_before_pixels=True, specific_tags=_TAGS)
                 list(header)  # Values convert lazily, and must fail here if at all.
