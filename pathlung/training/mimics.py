@@ -42,7 +42,7 @@ def unfold_aorta(hu: np.ndarray, lung: np.ndarray, left: np.ndarray, random: Ran
     touching = left[:, row].any(axis=1)
     if touching.sum() < 20:
         return hu, lung
-    z, y, x = np.indices(hu.shape, sparse=True)
+    z, y, x = np.ix_(*map(np.arange, hu.shape))
     height = (z - levels.start) / (levels.stop - levels.start) / random.uniform(0.75, 0.88)
     radius, bow = random.uniform(12, 19) / VOXEL_MM, random.uniform(8, 26) / VOXEL_MM
     medial = np.percentile(left[touching, row].argmax(axis=1), 40)
