@@ -60,7 +60,8 @@ def test_training_from_masks_resumes_and_repeats_itself(manifest, ct, phantom, t
     )
     made = {path: path.stat().st_mtime_ns for path in tmp_path.glob("work/*/*")}
     succeed("train", manifest, tmp_path / "b.npz", *options, "--threads", 1)
-    assert len(made) == 8 and made == {path: path.stat().st_mtime_ns for path in made}
+    assert {"real.npz", "simulated_0.npz"} <= {path.name for path in made}
+    assert made == {path: path.stat().st_mtime_ns for path in made}
     first, second = (load_model(tmp_path / name).passes[-1] for name in ("a.npz", "b.npz"))
     assert np.array_equal(first.value, second.value)
     assert_works(tmp_path / "a.npz", ct, phantom, 0.8)

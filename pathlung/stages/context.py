@@ -111,7 +111,7 @@ def _rays(probes: Probes, air: np.ndarray, fat: np.ndarray, wall: np.ndarray) ->
 
 
 def _position(chest: Chest, points: np.ndarray, probes: Probes) -> Features:
-    hull, body = chest.cage.hull[::2, ::2, ::2], chest.body[::2, ::2, ::2]
+    hull, body = chest.cage.cavity[::2, ::2, ::2], chest.body[::2, ::2, ::2]
     features = probes.read(
         {
             "hull_distance": signed_distance(hull),

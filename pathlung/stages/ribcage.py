@@ -21,9 +21,13 @@ MARGIN_MM = 10
 
 @dataclass(frozen=True)
 class RibCage:
-    """On the working grid: the ribs' inner faces, the hull through them, and where to search."""
+    """On the working grid: the ribs' inner faces, and the tight convex `cavity` through them.
+
+    `hull` is that with a margin, so that it holds all of the lung.
+    """
 
     ribs: np.ndarray
+    cavity: np.ndarray
     hull: np.ndarray
     search_space: np.ndarray
 
@@ -39,7 +43,7 @@ def find_rib_cage(
 ) -> RibCage:
     """Rays from the middle of the chest stop at the first bone, short of scapulae and arms.
 
-    The search space is the hull with a margin, less the `settled` air.
+    The search space is the hull less the `settled` air.
     """
     z = np.arange(len(hu))[:, None, None]
     radii = np.arange(RAY_MM / VOXEL_MM, dtype=np.float32)
@@ -80,5 +84,5 @@ def find_rib_cage(
     air_reach = support(aerated)
     # The rays are symmetric about the midline, so reversed they are the mirror image.
     generous = _window(reach(np.maximum(wall, wall[:, ::-1])), SLAB_VOXELS).max(axis=2)
-    search = polygons(generous + MARGIN_MM / VOXEL_MM, hu.shape) & erode(body, 2, IN_PLANE)
-    return RibCage(ribs, polygons(reach(wall), hu.shape), search & ~settled)
+    hull = polygons(generous + MARGIN_MM / VOXEL_MM, hu.shape) & erode(body, 2, IN_PLANE)
+    return RibCage(ribs, polygons(reach(wall), hu.shape), hull, hull & ~settled)

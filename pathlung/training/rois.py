@@ -132,5 +132,6 @@ def train_from_rois(
         # ROIs in ground glass make solid disease look unfamiliar, and its votes come out low. The
         # more of them, the lower the threshold, and the more support is asked against false rims.
         aerated = float(np.mean(features[labels, names[0].index("hu")] <= AERATED_HU))
-        settings = replace(settings, threshold=0.5 - 0.38 * aerated, support_mm=10 * aerated)
+        caution = min(2 * aerated, 1)
+        settings = replace(settings, threshold=0.5 - 0.31 * caution, support_mm=9 * caution)
     return Model(settings, (fit.forest,)), fit.importances
