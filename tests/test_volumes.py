@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import shutil
+import tracemalloc
 
 import nibabel as nib
 import numpy as np
@@ -337,3 +338,16 @@ def test_info_describes_a_volume(ct, tmp_path):
     text = succeed("info", shutil.copy(ct, tmp_path)).stdout
     assert "185x120x80 voxels of 2 x 2.25 x 4 mm" in text
     assert "orientation: LPS" in text and "HU range: -1024" in text
+
+
+@pytest.mark.parametrize("factors", [(13, 2, 2), (1, 9, 6)], ids=["1040 slices", "1080x1110"])
+def test_large_scans_need_little_memory_beyond_their_voxels(phantom, factors):
+    hu, expected = phantom.hu, phantom.labels
+    for axis, factor in enumerate(factors):
+        hu, expected = hu.repeat(factor, axis), expected.repeat(factor, axis)
+    tracemalloc.start()
+    labels = segment(hu, spacing=np.divide(phantom.spacing_mm, factors)).labels
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < labels.nbytes + 300e6
+    assert dice(labels > 0, expected > 0) > 0.97
