@@ -56,12 +56,10 @@ def voxel_file(path: Path) -> Path:
     return named if named.is_file() else path
 
 
-def _check_compressed(path: Path, size: int) -> None:
+def _check_compressed(path: Path, stored: Path, size: int) -> None:
     """ITK returns wrong voxels from a damaged stream, so the checksum is tested here."""
-    header, stored = _header(path), voxel_file(path)
+    header = _header(path)
     if not re.search(rb"^(CompressedData *= *t|encoding *: *gz)", header, re.M | re.I):
-        return
-    if stored == path and path.suffix.lower() in (".mhd", ".nhdr"):  # a list of files
         return
     inflater, total = isal_zlib.decompressobj(32 + isal_zlib.MAX_WBITS), 0
     with stored.open("rb") as file:
@@ -91,12 +89,14 @@ def read_grid(path: Path) -> Grid:
 
 def read(path: Path) -> Raster:
     count, stored = np.prod(read_grid(path).shape), voxel_file(path)
+    # A detached header that names no single file lists several.
     holds_voxels = stored != path or path.suffix.lower() in (".mha", ".nrrd")
     if holds_voxels and count > stored.stat().st_size * BEST_COMPRESSION:
         raise PathlungError("it is truncated: the header promises more voxels than it can hold")
     with _reader(path) as reader:
         raster = from_image(reader.Execute())
-    _check_compressed(path, raster.voxels.nbytes)
+    if holds_voxels:
+        _check_compressed(path, stored, raster.voxels.nbytes)
     return raster
 
 

@@ -7,10 +7,10 @@ from pathlung.stages.grid import VOXEL_MM
 from pathlung.stages.morphology import bounding_box, dilate
 from pathlung.training.disease import Random, smooth_noise
 
-Chest = tuple[np.ndarray, np.ndarray]
+HuAndLung = tuple[np.ndarray, np.ndarray]
 
 
-def raise_diaphragm(hu: np.ndarray, lung: np.ndarray, own: np.ndarray, random: Random) -> Chest:
+def raise_diaphragm(hu: np.ndarray, lung: np.ndarray, own: np.ndarray, random: Random) -> HuAndLung:
     """The organs under one lung (`own`) move up inside the ribs, as in paralysis or collapse."""
     footprint = own.any(axis=0)
     rise = random.uniform(10, 65) / VOXEL_MM
@@ -35,7 +35,7 @@ def raise_diaphragm(hu: np.ndarray, lung: np.ndarray, own: np.ndarray, random: R
     return np.where(rim, np.median(organ), hu).astype(np.float32), lung & ~gone
 
 
-def unfold_aorta(hu: np.ndarray, lung: np.ndarray, left: np.ndarray, random: Random) -> Chest:
+def unfold_aorta(hu: np.ndarray, lung: np.ndarray, left: np.ndarray, random: Random) -> HuAndLung:
     """The descending aorta bows out into the left lung, as it does with age."""
     levels, rows, _ = bounding_box(left)
     row = round(rows.start + (rows.stop - rows.start) * random.uniform(0.62, 0.78))
@@ -55,7 +55,7 @@ def unfold_aorta(hu: np.ndarray, lung: np.ndarray, left: np.ndarray, random: Ran
     return (hu + (blood - hu) * blur(tube, 0.5)).astype(np.float32), lung & ~tube
 
 
-def add_mimics(hu: np.ndarray, lung: np.ndarray, sides: np.ndarray, random: Random) -> Chest:
+def add_mimics(hu: np.ndarray, lung: np.ndarray, sides: np.ndarray, random: Random) -> HuAndLung:
     if random.random() < 0.4:
         for side in ((1,), (2,), (1,), (2,), (1, 2))[random.integers(5)]:
             hu, lung = raise_diaphragm(hu, lung, lung & (sides == side), random)
