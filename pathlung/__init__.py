@@ -7,14 +7,14 @@ from pathlung.errors import NoLungsError, PathlungError
 
 if TYPE_CHECKING:
     from pathlung.api import segment
-    from pathlung.model import load_model
+    from pathlung.methods import load_model
     from pathlung.result import Segmentation
 
 __version__ = "0.1.0"
 __all__ = ["NoLungsError", "PathlungError", "Segmentation", "load_model", "segment"]
 
 # Imported on first use, so that `pathlung --help` need not wait for numba.
-_HOMES = {"segment": "api", "load_model": "model", "Segmentation": "result"}
+_HOMES = {"segment": "api", "load_model": "methods", "Segmentation": "result"}
 
 
 def __getattr__(name: str) -> Any:

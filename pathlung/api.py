@@ -14,7 +14,7 @@ from pathlung.errors import PathlungError, naming
 from pathlung.io.formats import read_scan
 from pathlung.io.memory import from_memory, is_nibabel, is_sitk
 from pathlung.io.scan import Scan
-from pathlung.model import Model, choose_model
+from pathlung.methods import AnyModel, choose_model
 from pathlung.result import Segmentation
 
 
@@ -22,7 +22,7 @@ def segment(
     ct: Any,
     *,
     method: str | None = None,
-    model: Model | str | Path | None = None,
+    model: "AnyModel | str | Path | None" = None,
     threads: int | None = None,
     series: str | int | None = None,
     orientation: str | None = None,

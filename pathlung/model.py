@@ -1,12 +1,9 @@
-"""A trained model and its file: JSON settings and node arrays in an .npz, with no pickle."""
+"""Trained forests and their file: JSON settings and node arrays in an .npz, with no pickle."""
 
-import hashlib
 import io
 import json
 import zipfile
-import zlib
 from dataclasses import asdict, dataclass, field
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +14,6 @@ from pathlung.io.atomic import writing
 from pathlung.stages.texture import TextureSettings
 
 FORMAT_VERSION = 1
-METHODS = ("forest", "paper")
 LARGEST_MODEL_BYTES = 2**30
 
 
@@ -38,7 +34,7 @@ class Settings:
     def __post_init__(self) -> None:
         texture = self.texture
         if not (
-            self.method in METHODS
+            self.method in ("forest", "paper")
             and all(isinstance(value, int) for value in asdict(texture).values())
             and 0 < texture.glcm_offset < texture.window <= 31
             and 1 < texture.glcm_bins < 256
@@ -76,52 +72,26 @@ class Model:
             np.savez_compressed(file, header=np.array(json.dumps(header)), **arrays)
 
 
-def load_model(path: str | Path) -> Model:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > LARGEST_MODEL_BYTES:
-                raise ValueError("it unpacks to more than 1 GiB")
-        content = Path(path).read_bytes()
-        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-            header = json.loads(str(arrays["header"]))
-            if header["format_version"] != FORMAT_VERSION:
-                raise PathlungError(
-                    f"{path}: model format {header['format_version']}, but this pathlung reads "
-                    f"format {FORMAT_VERSION}; upgrade pathlung"
-                )
-            stored = header["settings"]
-            settings = Settings(**stored | {"texture": TextureSettings(**stored["texture"])})
-            passes = tuple(
-                Forest(tuple(map(str, names)), *(arrays[f"{a}_{number}"] for a in NODE_ARRAYS))
-                for number, names in enumerate(header["features"])
-            )
-            if not passes:
-                raise ValueError("it holds no forest")
-    except OSError as error:
-        raise PathlungError(f"{path}: cannot read the model ({error.strerror or error})") from error
-    except (ValueError, KeyError, TypeError, EOFError, MemoryError, RuntimeError, zlib.error,
-            zipfile.BadZipFile) as error:  # fmt: skip
-        raise PathlungError(f"{path}: damaged, or not a pathlung model ({error})") from error
-    return Model(settings, passes, f"{Path(path).name} {hashlib.sha256(content).hexdigest()[:12]}")
-
-
-@cache
-def shipped_model(method: str) -> Model:
-    if method not in METHODS:
-        raise PathlungError(f"there is no method '{method}'; choose from {', '.join(METHODS)}")
-    package = Path(__file__).parent
-    # A wheel has the models inside the package; a checkout has them beside it.
-    folder = package / "models" if (package / "models").is_dir() else package.parent / "models"
-    return load_model(folder / f"{method}.npz")
-
-
-def choose_model(method: str | None, model: Model | str | Path | None) -> Model:
-    """The user's model, which knows its own method, or else the shipped one."""
-    if model is None:
-        return shipped_model(method or METHODS[0])
-    chosen = model if isinstance(model, Model) else load_model(model)
-    if method not in (None, chosen.settings.method):
+def check_format(version: object, known: int) -> None:
+    if version != known:
         raise PathlungError(
-            f"{chosen.name} is a model for method {chosen.settings.method}, not {method}"
+            f"model format {version}, but this pathlung reads format {known}; upgrade pathlung"
         )
-    return chosen
+
+
+def parse_forests(content: bytes, name: str) -> Model:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > LARGEST_MODEL_BYTES:
+            raise ValueError("it unpacks to more than 1 GiB")
+    with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+        header = json.loads(str(arrays["header"]))
+        check_format(header["format_version"], FORMAT_VERSION)
+        stored = header["settings"]
+        settings = Settings(**stored | {"texture": TextureSettings(**stored["texture"])})
+        passes = tuple(
+            Forest(tuple(map(str, names)), *(arrays[f"{a}_{number}"] for a in NODE_ARRAYS))
+            for number, names in enumerate(header["features"])
+        )
+    if not passes:
+        raise ValueError("it holds no forest")
+    return Model(settings, passes, name)

@@ -1,15 +1,16 @@
 """The order of the stages."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pathlung.errors import NoLungsError
+from pathlung.methods import AnyModel
 from pathlung.model import Model, Settings
 from pathlung.notice import Notice
 from pathlung.stages.airways import find_airways
 from pathlung.stages.body import TISSUE_HU, find_body
-from pathlung.stages.boundary import draw_boundary, merge, weigh_votes
+from pathlung.stages.boundary import attached, draw_boundary, merge, weigh_votes
 from pathlung.stages.bowel import without_bowel
 from pathlung.stages.chest import Chest
 from pathlung.stages.connectedness import connected_mask
@@ -30,6 +31,8 @@ from pathlung.volume import Edges, Volume
 
 # How far solid lung may reach above and below the last aerated lung.
 CHEST_MARGIN_MM = 90
+# Within the network's mask, darker lung holds air even where fuzzy connectedness did not get to it.
+AERATED_HU = -700
 
 
 def locate_chest(volume: Volume) -> tuple[np.ndarray, Edges, np.ndarray, np.ndarray]:
@@ -96,24 +99,65 @@ class Stages:
     """Everything found on the way. `labels` is on the scan's grid, the rest on the chest's."""
 
     chest: Chest
-    supervoxels: Supervoxels
+    # What only this method has to show, by name.
+    images: dict[str, np.ndarray]
     probability: np.ndarray
     sides: np.ndarray
     labels: np.ndarray
     notices: list[Notice]
 
 
-def run(volume: Volume, chest: Chest, model: Model) -> Stages:
-    """The stages after `survey_chest`."""
+@dataclass(frozen=True)
+class Votes:
+    """A method's answer on the working grid. `diseased` has the lung's surface at one half."""
+
+    chest: Chest
+    images: dict[str, np.ndarray]
+    probability: np.ndarray
+    diseased: np.ndarray
+
+
+def forest_votes(volume: Volume, chest: Chest, model: Model) -> Votes:
     supervoxels = slic(chest.hu, chest.cage.search_space, model.settings.step_mm)
     probability = supervoxels.paint(classify(volume, chest, supervoxels, model))
     rules = model.settings.threshold, model.settings.support_mm, model.settings.bulk_gain
-    field = merge(chest, weigh_votes(probability, chest.cage.search_space, *rules))
+    diseased = weigh_votes(probability, chest.cage.search_space, *rules)
+    return Votes(chest, {"supervoxels": supervoxels.labels}, probability, diseased)
+
+
+def network_votes(chest: Chest, probability: np.ndarray, threshold: float) -> Votes:
+    """The network alone says what is lung. The survey only tells which parts of that hold air."""
+    lung = attached(probability > threshold, chest.aerated)
+    aerated = lung & (chest.aerated | (chest.hu < AERATED_HU))
+    if not aerated.any():
+        raise NoLungsError("the U-Net found no lung; a CT of the chest is needed")
+    chest = replace(chest, aerated=aerated, airways=chest.airways & ~lung)
+    probability = np.where(aerated, 0, probability)
+    return Votes(chest, {}, probability, weigh_votes(probability, chest.body, threshold, 0, 0))
+
+
+def finish(volume: Volume, votes: Votes) -> Stages:
+    """From votes to sides, labels and flags, alike for every method."""
+    chest = votes.chest
+    field = merge(chest, votes.diseased)
     lung = field > 0.5
     sides = split_sides(chest, lung)
     labels = draw_boundary(volume, chest, field, sides)
-    notices = check_result(volume, chest, probability, lung, sides)
-    return Stages(chest, supervoxels, probability, sides, labels, notices)
+    notices = check_result(volume, chest, votes.probability, lung, sides)
+    return Stages(chest, votes.images, votes.probability, sides, labels, notices)
+
+
+def vote(volume: Volume, chest: Chest, model: AnyModel) -> Votes:
+    if isinstance(model, Model):
+        return forest_votes(volume, chest, model)
+    seen = model.predict(chest.hu)
+    votes = network_votes(chest, seen.probability, model.settings.threshold)
+    return replace(votes, images={"denoised": seen.denoised, "first_mask": seen.first_mask})
+
+
+def run(volume: Volume, chest: Chest, model: AnyModel) -> Stages:
+    """The stages after `survey_chest`."""
+    return finish(volume, vote(volume, chest, model))
 
 
 def survey_upright(volume: Volume, *, trust_header: bool) -> tuple[Volume, Chest, tuple[int, ...]]:

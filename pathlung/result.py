@@ -14,7 +14,7 @@ from pathlung.errors import PathlungError
 from pathlung.io.formats import check_scan_outputs, write_raster
 from pathlung.io.scan import Scan
 from pathlung.measures import THRESHOLDS_HU, measure
-from pathlung.model import Model
+from pathlung.methods import AnyModel
 from pathlung.stages.connectedness import strength_map
 from pathlung.stages.grid import nearest
 from pathlung.stages.morphology import dilate
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     import SimpleITK
     from PIL.Image import Image
 
-STAGES = ("seeds", "connectedness", "airways", "hull", "search_space", "supervoxels")
+_FOREST_STAGES = ("seeds", "connectedness", "airways", "hull", "search_space", "supervoxels")
+STAGES = {"forest": _FOREST_STAGES, "paper": _FOREST_STAGES, "unet": ("denoised", "first_mask")}
 # The labels of right and left lung.
 LABEL_SCHEMES = {"lungmask": (1, 2), "lola11": (20, 10), "binary": (1, 1)}
 
@@ -34,12 +35,12 @@ class Segmentation:
     """Arrays are on the CT's grid, indexed as the input was; for a path, as (slice, row, column).
 
     Wherever a method takes a `name`, it is "labels", "pathology", "probability", "aerated",
-    "strength" or one of STAGES.
+    "strength" or one of the method's STAGES.
     """
 
     scan: Scan
     stages: pipeline.Stages
-    model: Model
+    model: AnyModel
     _kind: str
     _transposed: bool
     _path: Path | None
@@ -57,7 +58,7 @@ class Segmentation:
 
     @property
     def probability(self) -> np.ndarray:
-        """float32: the forest's probability of lung, and 1 in aerated lung."""
+        """float32: the model's probability of lung, and 1 in aerated lung."""
         return self.array("probability")
 
     @property
@@ -168,9 +169,8 @@ class Segmentation:
             "airways": chest.airways,
             "hull": chest.cage.hull,
             "search_space": chest.cage.search_space,
-            "supervoxels": self.stages.supervoxels.labels,
-        }
+        } | self.stages.images
         if name not in images:
-            known = ("labels", "pathology", "probability", "aerated", "strength", *STAGES)
+            known = ("labels", "pathology", "probability", "aerated", "strength", "seeds", *images)
             raise PathlungError(f"there is no image '{name}'; choose from {', '.join(known)}")
         return images[name]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import Chest, save_nifti
+from support import Chest, save_nifti, write_csv
 
 import pathlung
 from pathlung.phantom import make_phantom
@@ -26,6 +26,18 @@ def clean(phantom):
 @pytest.fixture(scope="session")
 def ct(phantom, tmp_path_factory):
     return save_nifti(tmp_path_factory.mktemp("ct") / "ct.nii.gz", phantom.hu, SPACING_MM)
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory):
+    """Two other chests than the one that models are tried on, one of them stored mirrored."""
+    folder = tmp_path_factory.mktemp("training")
+    for seed, step in ((1, 1), (2, -1)):
+        phantom = make_phantom((4, 2.4, 2.1), seed=seed)
+        for name, image in (("ct", phantom.hu), ("lung", phantom.labels)):
+            save_nifti(folder / f"{name}{seed}.nii", image[:, :, ::step], (4, 2.4, 2.1 * step))
+    rows = [(seed, f"ct{seed}.nii", f"lung{seed}.nii") for seed in (1, 2)]
+    return write_csv(folder / "cases.csv", ("case", "image", "observer1"), *rows)
 
 
 @pytest.fixture(scope="session")

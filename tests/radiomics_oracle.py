@@ -9,6 +9,8 @@ GLCM = "JointEnergy JointEntropy Correlation Idm Contrast ClusterShade ClusterPr
 GLRLM = """ShortRunEmphasis LongRunEmphasis GrayLevelNonUniformity RunLengthNonUniformity
 RunPercentage LowGrayLevelRunEmphasis HighGrayLevelRunEmphasis ShortRunLowGrayLevelEmphasis
 ShortRunHighGrayLevelEmphasis LongRunLowGrayLevelEmphasis LongRunHighGrayLevelEmphasis"""
+HARALICK = """JointEnergy Contrast Correlation SumSquares Idm SumAverage ClusterTendency SumEntropy
+JointEntropy DifferenceVariance DifferenceEntropy Imc1 Imc2 MCC"""
 FIRST_ORDER = "Mean Variance Skewness Kurtosis Minimum Maximum"
 
 
@@ -21,7 +23,7 @@ def some_patches(count, seed=0):
     return np.clip(np.rint(patches), -1024, 3071).astype(np.float32)
 
 
-def describe(patch):
+def describe(patch, from_glcm=GLCM, from_glrlm=GLRLM, from_histogram=FIRST_ORDER):
     import SimpleITK as sitk
     from radiomics import cMatrices, firstorder, glcm, glrlm
 
@@ -52,10 +54,12 @@ def describe(patch):
     )
     values = []
     for kind, names, options in (
-        (Glcm, GLCM, {"distances": [2]}),
-        (Glrlm, GLRLM, {}),
-        (firstorder.RadiomicsFirstOrder, FIRST_ORDER, {}),
+        (Glcm, from_glcm, {"distances": [2]}),
+        (Glrlm, from_glrlm, {}),
+        (firstorder.RadiomicsFirstOrder, from_histogram, {}),
     ):
+        if not names:
+            continue
         features = kind(image, mask, **options)
         for name in names.split():
             features.enableFeatureByName(name)

@@ -1,23 +1,10 @@
 import numpy as np
 import pytest
-from support import dice, load, read_csv, refuse, save_nifti, succeed, write_csv
+from support import dice, load, read_csv, refuse, succeed, write_csv
 
 from pathlung import load_model, segment
-from pathlung.phantom import make_phantom
 from pathlung.training import disease
 from pathlung.training.examples import make_host
-
-
-@pytest.fixture(scope="module")
-def manifest(tmp_path_factory):
-    """Two other chests than the one that models are tried on, one of them stored mirrored."""
-    folder = tmp_path_factory.mktemp("training")
-    for seed, step in ((1, 1), (2, -1)):
-        phantom = make_phantom((4, 2.4, 2.1), seed=seed)
-        for name, image in (("ct", phantom.hu), ("lung", phantom.labels)):
-            save_nifti(folder / f"{name}{seed}.nii", image[:, :, ::step], (4, 2.4, 2.1 * step))
-    rows = [(seed, f"ct{seed}.nii", f"lung{seed}.nii") for seed in (1, 2)]
-    return write_csv(folder / "cases.csv", ("case", "image", "observer1"), *rows)
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,13 @@ from pathlib import Path
 import click
 
 PATH = click.Path(path_type=Path, readable=False)
-METHODS = click.Choice(["forest", "paper"], case_sensitive=False)
+METHODS = click.Choice(["forest", "paper", "unet"], case_sensitive=False)
 
 method = click.option(
     "--method",
     type=METHODS,
-    help="forest (the default) sees anatomy; paper is the published method, on texture alone.",
+    help="forest (the default) sees anatomy in 3D; paper is the published method, on texture "
+    "alone; unet is a network that takes each slice on its own.",
 )
 model = click.option("--model", type=PATH, metavar="FILE", help="A model from `pathlung train`.")
 threads = click.option("--threads", type=click.IntRange(1), help="Default: every core.")

@@ -37,7 +37,7 @@ def _write_picture(result: "Segmentation", path: Path) -> None:
 @click.option("--orientation", metavar="LPS", help="Where the axes x, y and z really point.")
 @options.labels
 @click.option("--pathology", type=PATH, metavar="FILE", help="Also write the added diseased lung.")
-@click.option("--probability", type=PATH, metavar="FILE", help="Also write the forest's map.")
+@click.option("--probability", type=PATH, metavar="FILE", help="Also write the model's map.")
 @click.option("--stats", type=PATH, metavar="FILE.json", help="Also write volumes and densities.")
 @click.option("--picture", type=PATH, metavar="FILE.png", help="Also draw the result.")
 @click.option("--stages", type=PATH, metavar="DIR", help="Also write each stage, and a figure.")
@@ -51,11 +51,14 @@ def segment(
     MASK is on the CT's grid, in the format that its extension names; .dcm is a DICOM SEG.
     """
     from pathlung.io import atomic, formats
+    from pathlung.methods import choose_model
     from pathlung.result import STAGES
 
     formats.check_extension(mask, formats.WRITABLE + (".dcm",) * (not formats.is_volume_file(ct)))
     images = {"pathology": pathology, "probability": probability}
-    images |= {name: stages / f"{name}.nii.gz" for name in STAGES} if stages else {}
+    if stages:
+        names = STAGES[choose_model(method, model).settings.method]
+        images |= {name: stages / f"{name}.nii.gz" for name in names}
     figure = stages / "stages.png" if stages else None
     for image in filter(None, images.values()):
         formats.check_extension(image)

@@ -17,7 +17,7 @@ from pathlung.cohort.workers import explain, open_workers, run_jobs
 from pathlung.cohort.workspace import Workspace, fingerprint
 from pathlung.compute import COMPILING, is_compiled, use_threads
 from pathlung.errors import PathlungError
-from pathlung.model import Model, choose_model
+from pathlung.methods import AnyModel, choose_model
 from pathlung.result import Segmentation
 
 
@@ -30,7 +30,7 @@ class Options:
     labels: str = "lungmask"
     lola11: bool = False
 
-    def load_model(self) -> Model:
+    def load_model(self) -> AnyModel:
         return choose_model(self.method, self.model)
 
     def segment(self, case: Case) -> Segmentation:

@@ -42,14 +42,19 @@ def weigh_votes(
     return np.clip(excess * np.float32(max(2.5, 0.5 / threshold)) + 0.5, 0, 1)
 
 
+def attached(mask: np.ndarray, aerated: np.ndarray) -> np.ndarray:
+    """The pieces of `mask` that hold aerated lung, or are large."""
+    labels, sizes = components(mask)
+    keep = sizes * VOXEL_ML > DETACHED_ML
+    keep[labels[aerated & mask]] = True
+    return keep.take(labels)
+
+
 def merge(chest: Chest, diseased: np.ndarray | float = 0.0) -> np.ndarray:
     """The lung field on the working grid, from 0 to 1 with its surface at one half."""
     field = np.maximum(diseased, chest.aerated, dtype=np.float32)
     solid = blur(field, SMOOTHING_VOXELS) > 0.5
-    labels, sizes = components(solid | chest.aerated)
-    keep = sizes * VOXEL_ML > DETACHED_ML
-    keep[labels[chest.aerated]] = True
-    kept = keep.take(labels)
+    kept = attached(solid | chest.aerated, chest.aerated)
     field *= dilate(kept)
     return np.maximum(field, _enclosed(kept, chest))
 

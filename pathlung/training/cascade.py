@@ -8,13 +8,11 @@ import numpy as np
 
 from pathlung.compute import concurrently
 from pathlung.errors import PathlungError
-from pathlung.model import Model, Settings
+from pathlung.model import Model
 from pathlung.stages.descriptors import as_matrix
-from pathlung.training.examples import REAL_EXAMPLE, UNKNOWN, Example
+from pathlung.training.examples import REAL_EXAMPLE, SETTINGS, UNKNOWN, Example
 from pathlung.training.fitting import Fit, describe_accuracy, fit_forest
 
-# Below one half, because a missed tumour is worse than a vessel too many.
-SETTINGS = Settings("forest", threshold=0.25, bulk_gain=0.55)
 PASSES = 3
 ROWS = 240_000
 MOST_ROWS_PER_EXAMPLE = 2000

@@ -25,6 +25,8 @@ from pathlung.training.mimics import add_mimics
 from pathlung.training.variation import Host, vary_scanner, vary_tissues
 from pathlung.volume import Volume, even_edges
 
+# Below one half, because a missed tumour is worse than a vessel too many.
+SETTINGS = Settings("forest", threshold=0.25, bulk_gain=0.55)
 UNKNOWN = -1
 REAL_EXAMPLE = "real.npz"
 
@@ -122,16 +124,15 @@ def simulated_example(host: Host, settings: Settings, random: Random) -> Example
 
 
 def write_examples(
-    volume: Volume, chest: Chest, reference: Reference | None, folder: Path, settings: Settings,
-    count: int, seed: int,
-) -> None:  # fmt: skip
+    volume: Volume, chest: Chest, reference: Reference | None, folder: Path, count: int, seed: int
+) -> None:
     """One real example, if there is a reference, and `count` simulated ones."""
     if reference is not None:
         shares = reference_shares(volume, chest, reference)
-        make_example(volume, chest, *shares, settings).save(folder / REAL_EXAMPLE)
+        make_example(volume, chest, *shares, SETTINGS).save(folder / REAL_EXAMPLE)
     host = make_host(volume, chest, reference) if count else None
     for number in range(count):
         assert host is not None
-        example = simulated_example(host, settings, np.random.default_rng([seed, number]))
+        example = simulated_example(host, SETTINGS, np.random.default_rng([seed, number]))
         if example is not None:
             example.save(folder / f"simulated_{number}.npz")

@@ -1,4 +1,4 @@
-"""Train the full forest from a manifest of masks, on real and simulated disease."""
+"""Turn a manifest of masks into files of real and simulated examples, for either method."""
 
 import zlib
 from collections.abc import Callable
@@ -11,33 +11,36 @@ from pathlung.cohort.workspace import fingerprint
 from pathlung.compute import concurrently
 from pathlung.errors import naming
 from pathlung.io.atomic import make_folder, writing
-from pathlung.model import Settings
-from pathlung.training.examples import write_examples
+from pathlung.reference import Reference
+from pathlung.stages.chest import Chest
+from pathlung.volume import Volume
 
 # One chest has only so much to teach.
 MOST_PER_SCAN = 40
 
+# Writes a scan's examples into a folder, given a count of simulated chests and a seed.
+Writer = Callable[[Volume, Chest, Reference | None, Path, int, int], None]
+
 
 def _prepare(
-    case: Case, work: Path, settings: Settings, count: int, report: Callable[[str], None]
+    case: Case, work: Path, write: Writer, count: int, report: Callable[[str], None]
 ) -> list[Path]:
-    key = (pathlung.__version__, settings.texture, settings.step_mm, count, case.absolute())
+    key = (pathlung.__version__, write.__name__, count, case.absolute())
     folder = work / fingerprint(case.inputs, *key)[:32]
     if not folder.is_dir():
         scan = case.read()
         with naming(case.image):
             scan, chest = scan.surveyed()
         reference = next(iter(case.references(scan).values()), None)
-        with writing(folder) as partial_folder:
-            partial_folder.mkdir()
-            seed = zlib.crc32(case.name.encode())
-            write_examples(scan.volume, chest, reference, partial_folder, settings, count, seed)
+        with writing(folder) as unfinished:
+            unfinished.mkdir()
+            write(scan.volume, chest, reference, unfinished, count, zlib.crc32(case.name.encode()))
     report(f"prepared {case.name}")
-    return sorted(folder.glob("*.npz"))
+    return sorted(folder.glob("*.np[yz]"))
 
 
 def prepare_examples(
-    cases: list[Case], work: Path, settings: Settings, simulated: int, report: Callable[[str], None]
+    cases: list[Case], work: Path, write: Writer, simulated: int, report: Callable[[str], None]
 ) -> dict[str, list[Path]]:
     """Example files by patient, with about `simulated` simulated chests in all.
 
@@ -45,9 +48,7 @@ def prepare_examples(
     """
     make_folder(work)
     count = min(-(-simulated // len(cases)), MOST_PER_SCAN)
-    found = concurrently(
-        *(partial(_prepare, case, work, settings, count, report) for case in cases)
-    )
+    found = concurrently(*(partial(_prepare, case, work, write, count, report) for case in cases))
     patients: dict[str, list[Path]] = {}
     for case, paths in zip(cases, found, strict=True):
         patients.setdefault(case.patient_key, []).extend(paths)

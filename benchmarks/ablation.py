@@ -1,0 +1,111 @@
+"""Table 2 of Pang et al. on our scans: what the filter, the texture and the network each add.
+
+    python benchmarks/ablation.py DATA --work DIR
+
+Every network trains for the same steps on the same slices of unet.csv's patients, and is scored
+on the other patients. DIR keeps slices and checkpoints, so an interrupted run resumes.
+"""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from cases import read_cases, unseen_by_unet
+from torch import nn
+from torch.nn import functional
+
+from pathlung import pipeline
+from pathlung.cli.training import SIMULATED_CHESTS
+from pathlung.stages.grid import nearest
+from pathlung.training.masks import prepare_examples
+from pathlung.training.unet.export import export
+from pathlung.training.unet.network import FOLD, WIDTHS, Encoder, UNet
+from pathlung.training.unet.run import train_unet
+from pathlung.training.unet.slices import REAL_SLICES, write_slices
+from pathlung.unet.model import parse_unet
+from pathlung.unet.recipe import Recipe
+
+TIMED_STEPS = 40
+
+
+class FCN(nn.Module):
+    """The U-Net's encoder with no decoder: as in FCN-8s, three depths' scores are summed."""
+
+    def __init__(self):
+        super().__init__()
+        self.encoder = Encoder()
+        self.scores = nn.ModuleList(nn.Conv2d(width, 2, 1) for width in WIDTHS[1:])
+
+    def forward(self, inputs):
+        features = self.encoder(inputs)[1:]
+        return sum(
+            functional.interpolate(score(level), scale_factor=FOLD * 2**depth, mode="bilinear")
+            for depth, (score, level) in enumerate(zip(self.scores, features, strict=True), 1)
+        )
+
+
+PLAIN = Recipe(denoise=False, texture=False, passes=1)
+ROWS = {
+    "FCN": (PLAIN, FCN),
+    "U-Net": (PLAIN, UNet),
+    "GLCM + U-Net": (Recipe(denoise=False), UNet),
+    "Wiener + GLCM + U-Net": (Recipe(), UNet),
+}
+
+
+def overlap(mask, reference):
+    """Dice and sensitivity on the slices that were drawn."""
+    drawn = np.True_ if reference.drawn is None else reference.drawn
+    shared, found, true = (
+        np.count_nonzero(m & drawn) for m in (mask & reference.lung, mask, reference.lung)
+    )
+    return 2 * shared / (found + true), shared / true
+
+
+def score_rows(case, models):
+    """For each row Dice and sensitivity: of its own mask, then after the shared last stages."""
+    scan, chest = case.read().surveyed()
+    volume, reference = scan.volume, case.references(scan)["observer1"]
+    seen = {name: model.predict(chest.hu) for name, model in models.items()}
+    maps = {"GLCM": seen["GLCM + U-Net"].first_mask} | {n: s.probability for n, s in seen.items()}
+    for name, probability in maps.items():
+        own = nearest(probability > 0.5, chest.edges_mm, volume.edges_mm)
+        labels = pipeline.finish(volume, pipeline.network_votes(chest, probability, 0.5)).labels
+        yield name, (*overlap(own, reference), *overlap(labels > 0, reference))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--steps", type=int, default=800)
+    options = parser.parse_args()
+    cases = read_cases("unet.csv", options.data)
+    patients = prepare_examples(cases, options.work, write_slices, SIMULATED_CHESTS, print)
+    files = [path for paths in patients.values() for path in paths]
+    # So few steps would not get through all the simulated chests.
+    files = [path for n, path in enumerate(files) if path.name == REAL_SLICES or n % 4 == 0]
+    models = {}
+    for name, row in ROWS.items():
+        trained = train_unet(files, options.work, options.steps, print, *row)
+        models[name] = parse_unet(export(trained), name)
+    scores = defaultdict(list)
+    for case in unseen_by_unet(options.data):
+        for name, values in score_rows(case, models):
+            print(case.name, name, *np.round(values, 4))
+            scores[name].append(values)
+    # Back to back, so that the load on the machine is the same for all.
+    epoch = {
+        name: f"{train_unet(files, options.work, TIMED_STEPS, print, *row).epoch_seconds:.0f} s"
+        for name, row in ROWS.items()
+    }
+    print("| | Dice | sensitivity | Dice, finished | sensitivity, finished | an epoch |")
+    print("| --- " * 6 + "|")
+    for name, values in scores.items():
+        cells = " | ".join(f"{mean:.3f}" for mean in np.mean(values, axis=0))
+        print(f"| {name} | {cells} | {epoch.get(name, '')} |")
+
+
+if __name__ == "__main__":
+    main()
