@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 from cases import read_cases, unseen_by_unet
+from processes import print_table
 from torch import nn
 from torch.nn import functional
 
-from pathlung import pipeline
+from pathlung import pipeline, voting
 from pathlung.cli.training import SIMULATED_CHESTS
 from pathlung.stages.grid import nearest
 from pathlung.training.masks import prepare_examples
@@ -71,7 +72,7 @@ def score_rows(case, models):
     maps = {"GLCM": seen["GLCM + U-Net"].first_mask} | {n: s.probability for n, s in seen.items()}
     for name, probability in maps.items():
         own = nearest(probability > 0.5, chest.edges_mm, volume.edges_mm)
-        labels = pipeline.finish(volume, pipeline.network_votes(chest, probability, 0.5)).labels
+        labels = pipeline.finish(volume, voting.network_votes(chest, probability, 0.5)).labels
         yield name, (*overlap(own, reference), *overlap(labels > 0, reference))
 
 
@@ -100,11 +101,11 @@ def main():
         name: f"{train_unet(files, options.work, TIMED_STEPS, print, *row).epoch_seconds:.0f} s"
         for name, row in ROWS.items()
     }
-    print("| | Dice | sensitivity | Dice, finished | sensitivity, finished | an epoch |")
-    print("| --- " * 6 + "|")
-    for name, values in scores.items():
-        cells = " | ".join(f"{mean:.3f}" for mean in np.mean(values, axis=0))
-        print(f"| {name} | {cells} | {epoch.get(name, '')} |")
+    header = ("", "Dice", "sensitivity", "Dice, finished", "sensitivity, finished", "an epoch")
+    rows = [
+        (name, *np.mean(values, axis=0), epoch.get(name, "")) for name, values in scores.items()
+    ]
+    print_table(header, rows, 3)
 
 
 if __name__ == "__main__":

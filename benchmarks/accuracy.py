@@ -1,4 +1,4 @@
-"""The accuracy table of docs/accuracy.md: every scan scored by models that never saw its patient.
+"""The accuracy tables of docs/figures.md. No model scores a patient that it saw.
 
     python benchmarks/accuracy.py DATA --work DIR
 
@@ -8,31 +8,40 @@ an interrupted run resumes; empty it after changing the code.
 
 import argparse
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import solid_lung
+from cases import MANIFESTS, read_cases, unseen_by_unet
+from processes import print_table
 
-from pathlung import pipeline
+from pathlung import pipeline, voting
 from pathlung.cli.training import SIMULATED_CHESTS
-from pathlung.cohort.manifest import read_manifest
-from pathlung.compute import concurrently
 from pathlung.evaluation.metrics import score
 from pathlung.io.tables import read_table, table_bytes
-from pathlung.model import Settings, load_model, shipped_model
+from pathlung.methods import load_model, shipped_model
+from pathlung.model import Settings
 from pathlung.reference import Reference
 from pathlung.stages.grid import nearest
 from pathlung.stages.morphology import dilate
 from pathlung.stages.sides import split_sides
+from pathlung.threads import concurrently
 from pathlung.training import cascade, masks, rois
-from pathlung.volume import Volume
+from pathlung.training.examples import write_examples
+from pathlung.volume import Volume, even_edges
 
-MANIFESTS = Path(__file__).parent.parent / "data_manifests"
 FOLDS = 3
-METHODS = ("threshold", "connectedness", "paper", "forest")
+SPARSE_MM = 10
 GROUPS = {"lung1": "real tumours", "4dlung": "real tumours"}
 COLUMNS = ("group", "case", "method", "dice", "lesion_recall", "side_agreement", "flags")
+
+
+def folds(cases):
+    """The U-Net has one split: it trains on all but the first of these."""
+    scored = [case for case in cases if case.observers or case.lesion]
+    return [scored[number::FOLDS] for number in range(FOLDS)]
 
 
 def fold_models(cases, held, data, work, number):
@@ -43,10 +52,24 @@ def fold_models(cases, held, data, work, number):
         kept = [scan for scan in scans if scan.case.patient_key not in keys]
         rois.train_from_rois(kept, Settings("paper"), print)[0].save(paths["paper"])
     if not paths["forest"].exists():
-        examples = masks.prepare_examples(cases, work, cascade.SETTINGS, SIMULATED_CHESTS, print)
+        examples = masks.prepare_examples(cases, work, write_examples, SIMULATED_CHESTS, print)
         kept = [files for patient, files in examples.items() if patient not in keys]
         cascade.fit_cascade(kept, print)[0].save(paths["forest"])
     return {method: load_model(path) for method, path in paths.items()}
+
+
+def averaged(chest, *votes):
+    """The mean of the methods' probabilities, each moved so that its threshold is one half."""
+    mean = np.mean([np.maximum(each.diseased, each.chest.aerated) for each in votes], axis=0)
+    return voting.network_votes(chest, mean, 0.5)
+
+
+def thinned(volume, reference):
+    """Every few slices, at least SPARSE_MM apart."""
+    step = int(np.ceil(SPARSE_MM / volume.spacing_mm[0]))
+    hu, spacing = volume.hu[::step], np.multiply(volume.spacing_mm, (step, 1, 1))
+    masks = {name: mask[::step] for name, mask in vars(reference).items() if mask is not None}
+    return Volume(hu, even_edges(hu.shape, spacing)), replace(reference, **masks)
 
 
 def score_methods(volume, reference, models, **names):
@@ -57,8 +80,11 @@ def score_methods(volume, reference, models, **names):
         "threshold": (((volume.hu < -400) & near).view(np.uint8), []),
         "connectedness": (pipeline.aerated_labels(volume, chest), []),
     }
-    for method, model in models.items():
-        stages = pipeline.run(volume, chest, model)
+    votes = {method: voting.vote(volume, chest, model) for method, model in models.items()}
+    if "unet" in votes:
+        votes["average"] = averaged(chest, votes["forest"], votes["unet"])
+    for method, own in votes.items():
+        stages = pipeline.finish(volume, own)
         results[method] = stages.labels, [notice.flag for notice in stages.notices]
     return [
         names
@@ -73,6 +99,9 @@ def score_case(case, models, block):
     volume, reference = scan.volume, case.references(scan)["observer1"]
     group = GROUPS.get(case.dataset, case.dataset)
     rows = score_methods(volume, reference, models, group=group, case=case.name)
+    if case.dataset in ("covid", "lctsc"):
+        names = {"group": f"sparse: {group}", "case": case.name}
+        rows += score_methods(*thinned(volume, reference), models, **names)
     if case.dataset == "lctsc":
         sides = nearest(split_sides(chest, chest.aerated), chest.edges_mm, volume.edges_mm)
         for disease in solid_lung.DISEASES:
@@ -87,10 +116,13 @@ def score_case(case, models, block):
     return rows
 
 
-def print_table(rows):
+def print_scores(rows, methods):
+    """Of the scans that all of `methods` scored. The worst Dice is that of the last."""
+    scans = {(row["group"], row["case"]) for row in rows if row["method"] == methods[-1]}
     groups = defaultdict(lambda: defaultdict(list))
     for row in rows:
-        groups[row["group"]][row["method"]].append(row)
+        if (row["group"], row["case"]) in scans:
+            groups[row["group"]][row["method"]].append(row)
 
     def values(rows, metric):
         return [row[metric] for row in rows if row[metric] is not None]
@@ -99,17 +131,16 @@ def print_table(rows):
         means = (np.mean(v) for m in ("dice", "lesion_recall") if (v := values(rows, m)))
         return " / ".join(f"{mean:.3f}" for mean in means)
 
-    print(f"| Dice / lesion recall | scans | {' | '.join(METHODS)} | forest's worst Dice |")
-    print("| --- " * (len(METHODS) + 3) + "|")
+    table = []
     for group in sorted(groups, key=lambda name: (name.startswith("simulated"), name)):
-        by_method = groups[group]
-        cells = " | ".join(cell(by_method[method]) for method in METHODS)
-        worst = min(values(by_method["forest"], "dice"))
-        print(f"| {group} | {len(by_method['forest'])} | {cells} | {worst:.3f} |")
-    sides = values([row for row in rows if row["method"] == "forest"], "side_agreement")
-    print(
-        f"\nforest, right side: mean {np.mean(sides):.4f}, worst {min(sides):.4f} of {len(sides)}"
+        last = groups[group][methods[-1]]
+        cells = (cell(groups[group][method]) for method in methods)
+        table.append((group, len(last), *cells, min(values(last, "dice"))))
+    print_table(
+        ("Dice / lesion recall", "scans", *methods, f"{methods[-1]}'s worst Dice"), table, 3
     )
+    sides = values([row for row in rows if row["method"] == methods[-1]], "side_agreement")
+    print(f"right side: mean {np.mean(sides):.4f}, worst {min(sides):.4f} of {len(sides)}\n")
 
 
 def main():
@@ -118,26 +149,24 @@ def main():
     parser.add_argument("--work", type=Path, required=True)
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
-    cases, held_out = (
-        read_manifest(read_table(MANIFESTS / name, options.data), masks="optional")
-        for name in ("training.csv", "held_out.csv")
-    )
+    cases, held_out = (read_cases(name, options.data) for name in ("training.csv", "held_out.csv"))
     donor = next(case for case in cases if case.name == "lung1_002")
     scan = donor.read()
     lesion = donor.references(scan)["observer1"].lesion
     block = solid_lung.tumour_block(scan.volume.hu, lesion, scan.volume.spacing_mm)
 
-    scored = [case for case in cases if case.observers or case.lesion]
-    jobs = []
-    for number in range(FOLDS):
-        held = scored[number::FOLDS]
+    tests = []
+    for number, held in enumerate(folds(cases)):
         models = fold_models(cases, held, options.data, options.work, number)
-        jobs += [partial(score_case, case, models, block) for case in held]
+        tests += [(case, models) for case in held]
     shipped = {method: shipped_model(method) for method in ("paper", "forest")}
-    jobs += [partial(score_case, case, shipped, block) for case in held_out if case.observers]
+    tests += [(case, shipped) for case in held_out if case.observers]
+    unet = {case.name: {"unet": shipped_model("unet")} for case in unseen_by_unet(options.data)}
+    jobs = [partial(score_case, c, models | unet.get(c.name, {}), block) for c, models in tests]
     rows = [row for rows in concurrently(*jobs) for row in rows]
     (options.work / "scores.csv").write_bytes(table_bytes(COLUMNS, rows))
-    print_table(rows)
+    print_scores(rows, ("threshold", "connectedness", "paper", "forest"))
+    print_scores(rows, ("forest", "average", "unet"))
 
 
 if __name__ == "__main__":

@@ -1,45 +1,137 @@
-"""Whole processes against the floor: SimpleITK reads the scan, thresholds it and writes the mask.
+"""The speed tables of docs/figures.md. Each compares runs that take turns on the same machine.
 
-python benchmarks/speed.py CT [CT ...]
+    python benchmarks/speed.py DATA --work DIR [--only peers sizes ...]
+
+DIR keeps the inputs that are made from DATA, about 3 GB. See peers.py for what must be installed.
 """
 
 import argparse
+import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-from processes import PATHLUNG, side_by_side
+import in_process
+from made_inputs import Inputs
+from processes import PATHLUNG, print_table, run, side_by_side
 
-FLOOR = """
-import os, sys, SimpleITK as sitk
-ct, mask = sys.argv[1:]
-files = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(ct) if os.path.isdir(ct) else ct
-sitk.WriteImage(sitk.ReadImage(files) < -400, mask)
-"""
+PEER = [sys.executable, Path(__file__).with_name("peers.py")]
+TIMED = "covid_008"
+
+
+def segment(ct, out, *options):
+    return [*PATHLUNG, "segment", ct, out / "mask.nii.gz", *options]
+
+
+def peer(name, ct, out):
+    return [*PEER, name, ct, out / "mask.nii.gz"]
+
+
+def against(found, base):
+    rows = [(name, s, s / found[base][0], round(mb)) for name, (s, mb) in found.items()]
+    print_table(("process", "seconds", f"times {base}", "peak MB"), rows)
+
+
+def peers(inputs, out):
+    ct = inputs.ct(TIMED)
+    commands = {"floor": peer("floor", ct, out)}
+    commands |= {m: segment(ct, out, "--method", m) for m in ("forest", "paper", "unet")}
+    extras = ("--stats", out / "s.json", "--picture", out / "p.png")
+    commands["forest, numbers and picture"] = segment(ct, out, *extras)
+    found = side_by_side(commands | {"platipy": peer("platipy", ct, out)})
+    # It takes minutes, so it runs once.
+    against(found | {"lungmask, random weights": run(*peer("lungmask", ct, out))}, "floor")
+
+
+def sizes(inputs, out):
+    scans = {"128x128x64": inputs.ct("imlab_001"), "512x512x301": inputs.ct(TIMED)}
+    for shape in ((512, 512, 1000), (1024, 1024, 300), (512, 512, 3000)):
+        scans["x".join(map(str, shape))] = inputs.resized(shape)
+    for case, slices in (("lung1_001", 134), (TIMED, 301)):
+        scans[f"DICOM, {slices} slices, plain"] = inputs.plain(case)
+        scans[f"DICOM, {slices} slices, JPEG Lossless"] = inputs.lossless(case)
+    rows = []
+    for name, ct in scans.items():
+        commands = {"floor": peer("floor", ct, out), "forest": segment(ct, out)}
+        found = side_by_side(commands, 1 if ct.stat().st_size > 2**28 else 3)
+        (floor, _), (seconds, mb) = found.values()
+        rows.append((name, floor, seconds, seconds / floor, round(mb)))
+    print_table(("scan", "floor, s", "forest, s", "times the floor", "peak MB"), rows)
+
+
+def api(inputs, out):
+    floor = side_by_side({"floor": peer("floor", inputs.ct(TIMED), out)})["floor"][0]
+    in_process.stages(inputs.ct(TIMED), floor)
+    in_process.descriptors()
+
+
+def start(inputs, out):
+    commands = {"python with click": [sys.executable, "-c", "import click"]}
+    commands |= {option: [*PATHLUNG, option] for option in ("--help", "--version")}
+    against(side_by_side(commands, 9), "python with click")
+    command = segment(inputs.ct(TIMED), out)
+    empty_cache = os.environ | {"NUMBA_CACHE_DIR": str(out / "kernels")}
+    first, second = (run(*command, env=empty_cache) for _ in range(2))
+    against({"second run": second, "first run": first}, "second run")
+
+
+def scoring(inputs, out):
+    ct, reference = inputs.ct("lung1_002"), inputs.data / "lung1_002/lung.nii.gz"
+    result = out / "result.nii.gz"
+    run(*PATHLUNG, "segment", ct, result)
+    commands = {"segment": segment(ct, out)}
+    for count in (1, 10):
+        row = {"image": ct, "prediction": result, "observer1": reference}
+        table = inputs.table(f"score_{count}.csv", [{"case": n} | row for n in range(count)])
+        commands[f"evaluate, {count} cases"] = [*PATHLUNG, "evaluate", table, out / "scores"]
+    found = side_by_side(commands, before=lambda: shutil.rmtree(out / "scores", True))
+    against(found | {"medpy, 1 case": run(*PEER, "medpy", result, reference)}, "segment")
+
+
+def training(inputs, out):
+    table, scans = inputs.rois()
+    each = [run(*segment(ct, out)) for ct in scans]
+    listed = inputs.table("scans.csv", [{"case": n, "image": ct} for n, ct in enumerate(scans)])
+    found = {
+        "segment each": (sum(s for s, _ in each), max(mb for _, mb in each)),
+        "batch": run(*PATHLUNG, "batch", listed, out / "batch"),
+        "train from 1,000 ROIs": run(*PATHLUNG, "train", table, out / "model.npz"),
+    }
+    against(found, "segment each")
+
+
+def others(inputs, out):
+    commands = {"floor": peer("floor", inputs.ct(TIMED), out)}
+    commands["info, 128x128x64"] = [*PATHLUNG, "info", inputs.ct("imlab_002")]
+    commands["info, 512x512x1000"] = [*PATHLUNG, "info", inputs.resized((512, 512, 1000))]
+    for case, slices in (("lung1_001", 134), (TIMED, 301)):
+        series = inputs.plain(case)
+        commands[f"info, DICOM of {slices}"] = [*PATHLUNG, "info", series]
+        commands[f"SEG, DICOM of {slices}"] = [*PATHLUNG, "segment", series, out / "seg.dcm"]
+    for case in ("imlab_002", TIMED):
+        row = {"image": inputs.ct(case), "observer1": inputs.data / case / "lung.nii.gz"}
+        table = inputs.table(f"{case}.csv", [row])
+        commands[f"sample, {case}"] = [*PATHLUNG, "sample", table, out / "rois.csv"]
+    for count in (10, 2000):
+        root = inputs.tree(count)
+        listing = ("tb", root / "scans", out / "listed.csv", "--observer", root / "masks")
+        commands[f"manifest, {count} cases"] = [*PATHLUNG, "manifest", *listing]
+    against(side_by_side(commands, 1), "floor")
+    in_process.reports(inputs.ct("imlab_002"))
 
 
 def main():
+    parts = {p.__name__: p for p in (peers, sizes, api, start, scoring, training, others)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("scans", type=Path, nargs="+")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
-    print("| scan | process | seconds | times the floor | peak MB |\n" + "| --- " * 5 + "|")
-    for ct in options.scans:
-        with tempfile.TemporaryDirectory() as folder:
-            mask = Path(folder, "mask.nii.gz")
-            segment = [*PATHLUNG, "segment", ct, mask]
-            commands = {
-                "floor": [sys.executable, "-c", FLOOR, ct, mask],
-                "forest": segment,
-                "paper": [*segment, "--method", "paper"],
-                "forest, numbers and picture": [
-                    *segment, "--stats", f"{folder}/s.json", "--picture", f"{folder}/p.png",
-                ],
-            }  # fmt: skip
-            found = side_by_side(commands, options.repeats)
-        for name, (seconds, peak) in found.items():
-            ratio = seconds / found["floor"][0]
-            print(f"| {Path(*ct.parts[-2:])} | {name} | {seconds:.2f} | {ratio:.2f} | {peak:.0f} |")
+    options.work.mkdir(parents=True, exist_ok=True)
+    for name in options.only:
+        with tempfile.TemporaryDirectory() as out:
+            parts[name](Inputs(options.data.absolute(), options.work.absolute()), Path(out))
 
 
 if __name__ == "__main__":

@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pathlung import pipeline
-from pathlung.compute import use_threads
 from pathlung.errors import PathlungError, naming
 from pathlung.io.formats import read_scan
 from pathlung.io.memory import from_memory, is_nibabel, is_sitk
 from pathlung.io.scan import Scan
 from pathlung.methods import AnyModel, choose_model
 from pathlung.result import Segmentation
+from pathlung.stages.chest import Chest
+from pathlung.threads import concurrently, use_threads
 
 
 def segment(
@@ -39,15 +39,17 @@ def segment(
         raise PathlungError(f"threads must be at least 1, not {threads}")
     if not isinstance(ct, np.ndarray) and (spacing is not None or affine is not None):
         raise PathlungError("spacing and affine are for arrays; a file or an image has its own")
-    chosen = choose_model(method, model)
     path = Path(ct) if isinstance(ct, str | os.PathLike) else None
+
+    def survey() -> tuple[Scan, Chest]:
+        if not path:
+            return Scan.of(from_memory(ct, spacing, affine), orientation).surveyed()
+        scan = read_scan(path, None if series is None else str(series), orientation)
+        with naming(path):
+            return scan.surveyed()
+
     with use_threads(threads):
-        if path:
-            scan = read_scan(path, None if series is None else str(series), orientation)
-        else:
-            scan = Scan.of(from_memory(ct, spacing, affine), orientation)
-        with naming(path) if path else nullcontext():
-            scan, chest = scan.surveyed()
+        chosen, (scan, chest) = concurrently(lambda: choose_model(method, model), survey)
         stages = pipeline.run(scan.volume, chest, chosen)
     kind = "nibabel" if is_nibabel(ct) else "sitk" if path or is_sitk(ct) else "array"
     return Segmentation(

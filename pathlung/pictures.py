@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from pathlung.stages.grid import cell_at
-from pathlung.stages.morphology import bounding_box, erode
+from pathlung.stages.morphology import IN_PLANE, bounding_box, erode
 from pathlung.volume import Volume, centres
 
 # Told apart with any kind of colour vision.
@@ -118,7 +118,7 @@ def _paint(rgb: np.ndarray, values: np.ndarray, layer: Layer) -> None:
     if layer.tint:
         rgb[mask] = rgb[mask] * 0.55 + np.array(layer.colour) * 0.45
     else:
-        rgb[mask & ~erode(mask, 1, (0, 1))] = layer.colour
+        rgb[mask & ~erode(mask[None], 1, IN_PLANE)[0]] = layer.colour
 
 
 def stacked(pictures: Sequence[Image.Image]) -> Image.Image:

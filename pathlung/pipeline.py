@@ -1,38 +1,34 @@
-"""The order of the stages."""
+"""The order of the stages: a survey that needs no model, a method's votes, and the mask."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from pathlung.errors import NoLungsError
 from pathlung.methods import AnyModel
-from pathlung.model import Model, Settings
 from pathlung.notice import Notice
 from pathlung.stages.airways import find_airways
 from pathlung.stages.body import TISSUE_HU, find_body
-from pathlung.stages.boundary import attached, draw_boundary, merge, weigh_votes
+from pathlung.stages.boundary import draw_boundary, draw_smoothed, smooth_fields
 from pathlung.stages.bowel import without_bowel
 from pathlung.stages.chest import Chest
 from pathlung.stages.connectedness import connected_mask
-from pathlung.stages.consensus import Consensus
-from pathlung.stages.context import describe_context
-from pathlung.stages.descriptors import as_matrix, describe_texture
 from pathlung.stages.flags import check_result
-from pathlung.stages.grid import VOXEL_MM, convert_points, crop_edges, working_grid
+from pathlung.stages.grid import VOXEL_MM, crop_edges, working_grid
+from pathlung.stages.merging import merge
 from pathlung.stages.morphology import bounding_box
 from pathlung.stages.posture import contradicted_axes
-from pathlung.stages.probes import Features
-from pathlung.stages.ribcage import find_rib_cage
+from pathlung.stages.ribcage import RibCage, find_rib_cage
 from pathlung.stages.seeds import find_seeds, lung_cores
-from pathlung.stages.sides import split_sides
-from pathlung.stages.spine import find_spine
-from pathlung.stages.supervoxels import Supervoxels, slic
+from pathlung.stages.sides import AirSides, split_sides
+from pathlung.stages.spine import Spine, find_spine
+from pathlung.stages.tissues import map_tissues
+from pathlung.threads import concurrently
 from pathlung.volume import Edges, Volume
+from pathlung.voting import Votes, vote
 
 # How far solid lung may reach above and below the last aerated lung.
 CHEST_MARGIN_MM = 90
-# Within the network's mask, darker lung holds air even where fuzzy connectedness did not get to it.
-AERATED_HU = -700
 
 
 def locate_chest(volume: Volume) -> tuple[np.ndarray, Edges, np.ndarray, np.ndarray]:
@@ -50,8 +46,9 @@ def locate_chest(volume: Volume) -> tuple[np.ndarray, Edges, np.ndarray, np.ndar
     return hu, crop_edges(edges, box), body, lungs
 
 
-def survey_chest(hu: np.ndarray, edges: Edges, body: np.ndarray, lungs: np.ndarray) -> Chest:
-    """Everything that needs no model, from what `locate_chest` returns."""
+def _find_anatomy(
+    hu: np.ndarray, body: np.ndarray, lungs: np.ndarray
+) -> tuple[Spine, np.ndarray, np.ndarray, np.ndarray, RibCage]:
     spine = find_spine(hu, body, lungs)
     airways = find_airways(hu, body, spine)
     within = body & ~airways
@@ -62,30 +59,25 @@ def survey_chest(hu: np.ndarray, edges: Edges, body: np.ndarray, lungs: np.ndarr
     air = connected_mask(hu, seeds, within)
     aerated = without_bowel(hu, air, pieces > 0)
     cage = find_rib_cage(hu, body, aerated, spine, settled=air | airways)
-    return Chest(hu, edges, body, spine, seeds, airways, aerated, cage)
+    return spine, seeds, airways, aerated, cage
 
 
-def describe(volume: Volume, chest: Chest, points: np.ndarray, settings: Settings) -> Features:
-    """The first pass's descriptors, at voxel indices (n, 3) of the working grid."""
-    if settings.method == "paper":
-        own = convert_points(points, chest.edges_mm, volume.edges_mm)
-        return describe_texture(volume.hu, own, settings.texture)
-    return describe_texture(chest.hu, points, settings.texture) | describe_context(chest, points)
+def survey_chest(hu: np.ndarray, edges: Edges, body: np.ndarray, lungs: np.ndarray) -> Chest:
+    """Everything that needs no model, from what `locate_chest` returns."""
+    (spine, seeds, airways, aerated, cage), tissues = concurrently(
+        lambda: _find_anatomy(hu, body, lungs), lambda: map_tissues(hu)
+    )
+    return Chest(hu, edges, body, spine, seeds, airways, aerated, cage, tissues)
 
 
-def classify(volume: Volume, chest: Chest, supervoxels: Supervoxels, model: Model) -> np.ndarray:
-    """Each supervoxel's probability of being diseased lung."""
-    if not len(supervoxels.keypoints):
-        return np.zeros(0, np.float32)
-    features = describe(volume, chest, supervoxels.keypoints, model.settings)
-    first, *later = model.passes
-    probability = first.predict(as_matrix(features, first.names))
-    consensus = Consensus(supervoxels, chest.aerated, chest.spine)
-    for forest in later:
-        active, answers = consensus.describe(probability)
-        answers |= {name: features[name][active] for name in forest.names if name in features}
-        probability[active] = forest.predict(as_matrix(answers, forest.names))
-    return probability
+def survey_upright(volume: Volume, *, trust_header: bool) -> tuple[Volume, Chest, tuple[int, ...]]:
+    """Survey the chest, after flipping any axis along which anatomy contradicts the header."""
+    hu, edges, body, lungs = locate_chest(volume)
+    flips = () if trust_header else contradicted_axes(hu, body, lungs)
+    if flips:
+        volume = volume.flipped(flips)
+        hu, edges, body, lungs = locate_chest(volume)
+    return volume, survey_chest(hu, edges, body, lungs), flips
 
 
 def aerated_labels(volume: Volume, chest: Chest) -> np.ndarray:
@@ -107,52 +99,21 @@ class Stages:
     notices: list[Notice]
 
 
-@dataclass(frozen=True)
-class Votes:
-    """A method's answer on the working grid. `diseased` has the lung's surface at one half."""
-
-    chest: Chest
-    images: dict[str, np.ndarray]
-    probability: np.ndarray
-    diseased: np.ndarray
-
-
-def forest_votes(volume: Volume, chest: Chest, model: Model) -> Votes:
-    supervoxels = slic(chest.hu, chest.cage.search_space, model.settings.step_mm)
-    probability = supervoxels.paint(classify(volume, chest, supervoxels, model))
-    rules = model.settings.threshold, model.settings.support_mm, model.settings.bulk_gain
-    diseased = weigh_votes(probability, chest.cage.search_space, *rules)
-    return Votes(chest, {"supervoxels": supervoxels.labels}, probability, diseased)
-
-
-def network_votes(chest: Chest, probability: np.ndarray, threshold: float) -> Votes:
-    """The network alone says what is lung. The survey only tells which parts of that hold air."""
-    lung = attached(probability > threshold, chest.aerated)
-    aerated = lung & (chest.aerated | (chest.hu < AERATED_HU))
-    if not aerated.any():
-        raise NoLungsError("the U-Net found no lung; a CT of the chest is needed")
-    chest = replace(chest, aerated=aerated, airways=chest.airways & ~lung)
-    probability = np.where(aerated, 0, probability)
-    return Votes(chest, {}, probability, weigh_votes(probability, chest.body, threshold, 0, 0))
-
-
 def finish(volume: Volume, votes: Votes) -> Stages:
     """From votes to sides, labels and flags, alike for every method."""
     chest = votes.chest
-    field = merge(chest, votes.diseased)
+    field, air_sides = concurrently(
+        lambda: merge(chest, votes.diseased), lambda: AirSides.of(chest)
+    )
     lung = field > 0.5
-    sides = split_sides(chest, lung)
-    labels = draw_boundary(volume, chest, field, sides)
-    notices = check_result(volume, chest, votes.probability, lung, sides)
+    sides, fields = concurrently(
+        lambda: air_sides.spread(lung), lambda: smooth_fields(chest, field)
+    )
+    notices, labels = concurrently(
+        lambda: check_result(volume, chest, votes.probability, lung, sides),
+        lambda: draw_smoothed(volume, chest, fields, sides),
+    )
     return Stages(chest, votes.images, votes.probability, sides, labels, notices)
-
-
-def vote(volume: Volume, chest: Chest, model: AnyModel) -> Votes:
-    if isinstance(model, Model):
-        return forest_votes(volume, chest, model)
-    seen = model.predict(chest.hu)
-    votes = network_votes(chest, seen.probability, model.settings.threshold)
-    return replace(votes, images={"denoised": seen.denoised, "first_mask": seen.first_mask})
 
 
 def run(volume: Volume, chest: Chest, model: AnyModel) -> Stages:
@@ -160,19 +121,8 @@ def run(volume: Volume, chest: Chest, model: AnyModel) -> Stages:
     return finish(volume, vote(volume, chest, model))
 
 
-def survey_upright(volume: Volume, *, trust_header: bool) -> tuple[Volume, Chest, tuple[int, ...]]:
-    """Survey the chest, after flipping any axis along which anatomy contradicts the header."""
-    hu, edges, body, lungs = locate_chest(volume)
-    flips = () if trust_header else contradicted_axes(hu, body, lungs)
-    if flips:
-        volume = volume.flipped(flips)
-        hu, edges, body, lungs = locate_chest(volume)
-    return volume, survey_chest(hu, edges, body, lungs), flips
-
-
 def added_disease(volume: Volume, stages: Stages) -> np.ndarray:
     """1 where the mask reaches beyond what fuzzy connectedness alone would give."""
     chest = stages.chest
-    field = merge(chest)
-    added = draw_boundary(volume, chest, field, stages.sides)
+    added = draw_boundary(volume, chest, merge(chest), stages.sides)
     return np.less(added, stages.labels, out=added.view(bool)).view(np.uint8)

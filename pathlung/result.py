@@ -9,7 +9,6 @@ import numpy as np
 
 import pathlung
 from pathlung import pipeline
-from pathlung.compute import use_threads
 from pathlung.errors import PathlungError
 from pathlung.io.formats import check_scan_outputs, write_raster
 from pathlung.io.scan import Scan
@@ -18,6 +17,7 @@ from pathlung.methods import AnyModel
 from pathlung.stages.connectedness import strength_map
 from pathlung.stages.grid import nearest
 from pathlung.stages.morphology import dilate
+from pathlung.threads import use_threads
 
 if TYPE_CHECKING:
     import nibabel

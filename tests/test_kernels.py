@@ -9,7 +9,7 @@ from scipy.spatial import Delaunay
 from skimage.segmentation import slic as reference_slic
 
 from pathlung.measures import measure
-from pathlung.stages import connectedness, consensus, filters, morphology, probes
+from pathlung.stages import components, connectedness, consensus, filters, morphology, probes
 from pathlung.stages.spine import Spine
 from pathlung.stages.supervoxels import slic
 from pathlung.volume import Volume, even_edges
@@ -68,12 +68,32 @@ def test_affinity_is_one_sided():
 @pytest.mark.parametrize("share", [0, 0.3, 0.6, 1])
 def test_morphology_agrees_with_scipy(random, share):
     mask = random.random(any_shape(random)) < share
-    labels, sizes = morphology.components(mask)
-    assert np.array_equal(labels, ndimage.label(mask)[0])
-    assert np.array_equal(sizes[1:], np.bincount(labels.ravel())[1:])
-    assert np.array_equal(morphology.fill_holes(mask), [ndimage.binary_fill_holes(p) for p in mask])
+    assert np.array_equal(components.fill_holes(mask), [ndimage.binary_fill_holes(p) for p in mask])
+    for axes in ((0,), (1, 2), (2,)):
+        assert np.array_equal(
+            morphology.dilate(mask, 1, axes), ndimage.binary_dilation(mask, axes=axes)
+        )
     assert np.array_equal(morphology.dilate(mask, 2), ndimage.binary_dilation(mask, iterations=2))
     assert np.array_equal(morphology.erode(mask), ndimage.binary_erosion(mask, border_value=1))
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 0.6, 1])
+@pytest.mark.parametrize("planar", [False, True])
+def test_components_agree_with_scipy(random, share, planar):
+    mask, other = random.random((2, *any_shape(random))) < share
+    neighbours = ndimage.generate_binary_structure(3, 1)
+    neighbours[[0, 2]] &= not planar
+    labels, count = ndimage.label(mask, neighbours)
+    pieces = components.Components(mask, planar=planar)
+    assert np.array_equal(pieces.sizes, np.bincount(labels[mask], minlength=1))
+    assert np.array_equal(pieces.overlap(other), np.bincount(labels[mask & other], None, count + 1))
+    table = random.integers(0, 256, count + 1, np.uint8)
+    assert np.array_equal(pieces.paint(table), table[labels] * mask)
+    voxels, members = pieces.voxels(table > 99)
+    assert np.array_equal(voxels, np.flatnonzero((table[labels] > 99) & mask))
+    assert np.array_equal(members, labels.ravel()[voxels])
+    levels = [(box[0].start, box[0].stop - 1) for box in ndimage.find_objects(labels)]
+    assert list(zip(*pieces.levels(), strict=True))[1:] == levels
 
 
 def test_distances_are_exact_up_to_their_reach(random):

@@ -7,12 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from support import COMMAND, load, refuse, succeed
 
 import pathlung
+from pathlung.compute import LAST_TESTED_NUMBA
 from pathlung.io.atomic import together, write_bytes, writing
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits and signals")
@@ -101,3 +103,21 @@ def test_help_imports_nothing_heavy():
     code = "import sys, pathlung.cli; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert pathlung.__version__ in succeed("--version").stdout
+
+
+def imported_by(*arguments):
+    code = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules));"
+        "from pathlung.cli import main; main()"
+    )
+    return set(subprocess.check_output([sys.executable, "-c", code, *arguments], text=True).split())
+
+
+def test_commands_import_only_what_they_need(ct, clean, tmp_path):
+    assert "numpy" not in imported_by("--help")
+    assert "numba" not in imported_by("info", ct)
+    modules = imported_by("segment", ct, tmp_path / "m.nii.gz")
+    assert "numba" in modules
+    assert not modules & {"pydicom", "SimpleITK", "sklearn", "scipy.ndimage", "onnxruntime"}
+    if numba.version_info.short <= LAST_TESTED_NUMBA:
+        assert "scipy.linalg" not in modules

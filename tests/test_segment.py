@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import nibabel as nib
 import numpy as np
@@ -15,8 +16,8 @@ from support import dice, load, nifti, refuse, succeed
 
 import pathlung
 from pathlung.phantom import make_phantom
-from pathlung.stages import boundary
-from pathlung.volume import centres
+from pathlung.stages import boundary, merging
+from pathlung.volume import Volume, centres
 
 
 def again(phantom, hu, **options):
@@ -59,9 +60,17 @@ def test_the_paper_method_finds_aerated_lung(phantom):
     assert dice(result.labels > 0, (phantom.labels > 0) & ~phantom.lesion) > 0.92
 
 
-def test_the_boundary_kernel_agrees_with_plain_interpolation(clean):
+@pytest.mark.parametrize("fine", [False, True])
+def test_the_boundary_kernel_agrees_with_plain_interpolation(clean, fine):
     volume, chest = clean.scan.volume, clean.stages.chest
-    field = boundary.merge(chest, clean.stages.probability)
+    hu = np.maximum(volume.hu, -1024).astype(float)
+    if fine:  # and cut, so that lung reaches the last rows and columns
+        hu = hu[30:40, :70, :60].repeat(2, 1).repeat(2, 2)
+        z, y, x = volume.edges_mm
+        volume = Volume(hu, (z[30:41], np.linspace(0, y[70], 141), np.linspace(0, x[60], 121)))
+        window = partial(ndimage.uniform_filter, size=(1, 3, 3), mode="constant")
+        hu = window(hu) / window(np.ones_like(hu))
+    field = merging.merge(chest, clean.stages.probability)
     axes = [
         (centres(e) - w[0]) / 2.5 - 0.5
         for e, w in zip(volume.edges_mm, chest.edges_mm, strict=True)
@@ -72,13 +81,14 @@ def test_the_boundary_kernel_agrees_with_plain_interpolation(clean):
         for f in boundary.smooth_fields(chest, field)
     )
     darker = np.clip(
-        (boundary.EDGE_HU - volume.hu) / boundary.EDGE_SLOPE_HU,
+        (boundary.EDGE_HU - hu) / boundary.EDGE_SLOPE_HU,
         -boundary.TISSUE_PUSH,
         boundary.AIR_PULL,
     )
     expected = lung + darker * np.clip(1.3 * air / np.maximum(lung, 1e-9), 0, 1) > 0.5
     found = boundary.draw_boundary(volume, chest, field, clean.stages.sides) > 0
     assert np.count_nonzero(found != expected) < 1e-4 * expected.sum()
+    assert expected[:, -1].any() == expected[:, :, -1].any() == fine
 
 
 @pytest.mark.parametrize("threads", [1, 3, 7])

@@ -1,5 +1,7 @@
 """The command line: it parses and prints. Commands import late, so that help is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -36,6 +38,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Our threads are our own; idle BLAS threads only slow the start and defy --threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage. Looking for some, at the exit too, costs a tenth.
+    gc.set_threshold(300_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(cli(prog_name="pathlung", standalone_mode=False))
     except click.ClickException as error:

@@ -1,6 +1,7 @@
 """Commands on one scan."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,16 @@ def _announce_compiling() -> None:
     from pathlung.compute import COMPILING, on_first_compile
 
     on_first_compile(lambda: note(COMPILING))
+
+
+def _import_nibabel_alone() -> None:
+    """It imports pydicom if it can, for header extensions that we never read."""
+    if "pydicom" not in sys.modules:
+        sys.modules["pydicom"] = None  # type: ignore[assignment]
+        try:
+            import nibabel  # noqa: F401
+        finally:
+            del sys.modules["pydicom"]
 
 
 def _write_picture(result: "Segmentation", path: Path) -> None:
@@ -54,6 +65,8 @@ def segment(
     from pathlung.methods import choose_model
     from pathlung.result import STAGES
 
+    if formats.has_extension(ct, formats.NIFTI):
+        _import_nibabel_alone()
     formats.check_extension(mask, formats.WRITABLE + (".dcm",) * (not formats.is_volume_file(ct)))
     images = {"pathology": pathology, "probability": probability}
     if stages:

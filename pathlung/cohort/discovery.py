@@ -27,7 +27,7 @@ def _study_in(files: list[Path]) -> str | None:
         with suppress(PathlungError), file.parsing():
             if path.name.upper() != "DICOMDIR" and file.is_dicom():
                 damaged = True
-                return str(file.read(stop_before_pixels=True).StudyInstanceUID)
+                return str(file.read(header_only=True).StudyInstanceUID)
         if damaged:
             return str(path.parent)
     return None

@@ -15,10 +15,11 @@ import pathlung
 from pathlung.cohort.manifest import Case, file_names
 from pathlung.cohort.workers import explain, open_workers, run_jobs
 from pathlung.cohort.workspace import Workspace, fingerprint
-from pathlung.compute import COMPILING, is_compiled, use_threads
+from pathlung.compute import COMPILING, is_compiled
 from pathlung.errors import PathlungError
 from pathlung.methods import AnyModel, choose_model
 from pathlung.result import Segmentation
+from pathlung.threads import use_threads
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,16 @@ def _run(job: Job, case: Case, options: Options, threads: int) -> Any:
         return job(case, options)
 
 
-def _warm_up(threads: int) -> None:
+def _warm_up(options: Options, threads: int) -> None:
+    model = options.load_model()
     if not is_compiled():
         from pathlung.phantom import make_phantom
 
         chest = make_phantom((5.0, 5.0, 5.0))
-        pathlung.segment(chest.hu, spacing=chest.spacing_mm, threads=threads).stats()
+        for each in (None, model):
+            pathlung.segment(
+                chest.hu, spacing=chest.spacing_mm, model=each, threads=threads
+            ).stats()
 
 
 @dataclass(frozen=True)
@@ -114,7 +119,7 @@ class Run:
             if progress and todo and not scheduler and not is_compiled():
                 print(COMPILING, file=sys.stderr)
             with open_workers(len(todo), jobs, scheduler) as workers:
-                answers = run_jobs(workers, work, _warm_up)
+                answers = run_jobs(workers, work, partial(_warm_up, options))
                 quiet = not (progress and todo)
                 for index, answer in tqdm(answers, total=len(todo), unit="scan", disable=quiet):
                     stem = todo[index].stem

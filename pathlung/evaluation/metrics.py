@@ -6,10 +6,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from pathlung.compute import concurrently
 from pathlung.reference import Reference
 from pathlung.stages.morphology import Box, bounding_box, erode
 from pathlung.stages.sides import SIDES
+from pathlung.threads import concurrently
 from pathlung.volume import Volume, centres
 
 METRICS = (

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from pathlung.stages.components import Components
 from pathlung.stages.connectedness import AERATED_HU, compete, darkness
 from pathlung.stages.filters import blur
 from pathlung.stages.grid import VOXEL_ML, VOXEL_MM
-from pathlung.stages.morphology import bounding_box, components, dilate
+from pathlung.stages.morphology import bounding_box, dilate
 from pathlung.stages.spine import Spine
 
 LUMEN_HU = -750
@@ -22,24 +23,19 @@ OPEN_AIR_SHARE = 0.7
 
 def find_trachea(hu: np.ndarray, body: np.ndarray, spine: Spine) -> np.ndarray:
     """The large stacks of small, dark cross-sections in front of the spine. May be empty."""
-    lumen = (hu < LUMEN_HU) & body
-    labels, sizes = components(lumen, planar=True)
-    small = (sizes * VOXEL_MM**2 >= TRACHEA_AREA_MM2[0]) & (
-        sizes * VOXEL_MM**2 <= TRACHEA_AREA_MM2[1]
-    )
-    voxels = np.flatnonzero(lumen)
-    voxels = voxels[small[labels.ravel()[voxels]]]
-    members = labels.ravel()[voxels]
+    sections = Components((hu < LUMEN_HU) & body, planar=True)
+    areas = sections.sizes * VOXEL_MM**2
+    tubular = (areas >= TRACHEA_AREA_MM2[0]) & (areas <= TRACHEA_AREA_MM2[1])
+    tubular &= sections.overlap(hu < -900) > 0
+    voxels, members = sections.voxels(tubular)
     back, left = spine.offsets(*np.unravel_index(voxels, hu.shape))
     misplaced = (np.abs(left) > TRACHEA_OFFSET_MM / VOXEL_MM) | (back > 0) | (back < -90 / VOXEL_MM)
-    tubes = np.zeros(hu.shape, bool)
-    dark = np.isin(members, members[hu.ravel()[voxels] < -900])
-    tubes.ravel()[voxels[dark & ~np.isin(members, members[misplaced])]] = True
-    labels, sizes = components(tubes)
+    tubular[members[misplaced]] = False
+    tubes = Components(sections.paint(tubular))
     # A tumour can break the trachea in two, and air in the oesophagus is no lung either.
-    stacked = np.unique(labels[tubes].astype(np.int64) * len(hu) + np.nonzero(tubes)[0]) // len(hu)
-    long = np.bincount(stacked, minlength=len(sizes)) * VOXEL_MM >= SHORTEST_TUBE_MM
-    return (long | (sizes > 0.25 * sizes.max())).take(labels)
+    lowest, highest = tubes.levels()
+    long = (highest - lowest + 1) * VOXEL_MM >= SHORTEST_TUBE_MM
+    return tubes.paint(long | (tubes.sizes > 0.25 * tubes.sizes.max()))
 
 
 def find_airways(hu: np.ndarray, body: np.ndarray, spine: Spine) -> np.ndarray:

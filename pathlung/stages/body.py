@@ -2,16 +2,9 @@
 
 import numpy as np
 
+from pathlung.stages.components import Components, connected_to, fill_holes
 from pathlung.stages.grid import VOXEL_MM
-from pathlung.stages.morphology import (
-    IN_PLANE,
-    components,
-    connected_to,
-    convex_slices,
-    dilate,
-    erode,
-    fill_holes,
-)
+from pathlung.stages.morphology import IN_PLANE, convex_slices, dilate, erode, slice_areas
 
 TISSUE_HU = -400
 PARENCHYMA_HU = -960
@@ -23,9 +16,9 @@ SMALLEST_CUT_LUNG_MM2 = 600
 def find_body(hu: np.ndarray) -> np.ndarray:
     """The body on the working grid, with its lungs, also where the field of view cuts them."""
     tissue = dilate(erode(hu > TISSUE_HU, 1, IN_PLANE), 1, IN_PLANE)
-    labels, sizes = components(tissue)
+    pieces = Components(tissue)
     # A tight crop can part the chest wall from the mediastinum, so large pieces all count.
-    body = fill_holes((sizes > 0.2 * sizes.max()).take(labels))
+    body = fill_holes(pieces.paint(pieces.sizes > 0.2 * pieces.sizes.max()))
     opened = _opened_lung(hu, body)
     return fill_holes(body | opened) if opened.any() else body
 
@@ -36,13 +29,14 @@ def _opened_lung(hu: np.ndarray, body: np.ndarray) -> np.ndarray:
     hollow = convex_slices(body) & ~body
     cores = erode(lung_like, 2, IN_PLANE)
     found = np.zeros(hu.shape, bool)
-    if np.count_nonzero(cores & hollow, axis=IN_PLANE).max() * VOXEL_MM**2 < SMALLEST_CUT_LUNG_MM2:
+    if slice_areas(cores & hollow).max() * VOXEL_MM**2 < SMALLEST_CUT_LUNG_MM2:
         return found
-    labels, sizes = components(cores)
-    inside = np.bincount(labels[hollow], minlength=len(sizes))
-    for label in np.flatnonzero((inside > 0.4 * sizes) & (sizes > 100)):
-        core = labels == label
+    pieces = Components(cores)
+    for label in np.flatnonzero(
+        (pieces.overlap(hollow) > 0.4 * pieces.sizes) & (pieces.sizes > 100)
+    ):
+        core = pieces.only(int(label))
         values = hu[core]
         if values.std() > VESSEL_SPREAD_HU and np.median(values) < TISSUE_HU:
             found |= dilate(core, 4, IN_PLANE) & lung_like
-    return connected_to(found | hollow, found, planar=True)
+    return connected_to(found | hollow, found, planar=True) if found.any() else found

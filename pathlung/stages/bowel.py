@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from pathlung.stages.components import Components
 from pathlung.stages.connectedness import compete, darkness
 from pathlung.stages.grid import VOXEL_ML
-from pathlung.stages.morphology import components, dilate, erode
+from pathlung.stages.morphology import bounding_box, dilate, erode, slice_areas
 
 PURE_GAS_HU = -945
 PARENCHYMA_HU = -880
@@ -18,13 +19,19 @@ WALL_HU = -750
 
 def without_bowel(hu: np.ndarray, air: np.ndarray, lung: np.ndarray) -> np.ndarray:
     """`air` less the pockets of gas that lie low and are mostly walled off from sure `lung`."""
+    box, kept = bounding_box(air | lung, 2), np.zeros_like(air)
+    kept[box] = _without_pockets(*(np.ascontiguousarray(a[box]) for a in (hu, air, lung)))
+    return kept
+
+
+def _without_pockets(hu: np.ndarray, air: np.ndarray, lung: np.ndarray) -> np.ndarray:
     pure = erode(air & (hu < PURE_GAS_HU))
     if np.count_nonzero(pure) * VOXEL_ML < SMALLEST_POCKET_ML:
         return air
-    labels, sizes = components(pure)
-    below = np.count_nonzero(air, axis=(1, 2)).cumsum()
+    gas = Components(pure)
+    below = slice_areas(air).cumsum()
     middle = np.searchsorted(below, below[-1] / 2)
-    sizes[labels[middle:][pure[middle:]]] = 0
+    sizes = gas.sizes * (gas.levels()[1] < middle)
     pockets = [
         n for n in np.argsort(-sizes)[:MOST_POCKETS] if sizes[n] * VOXEL_ML >= SMALLEST_POCKET_ML
     ]
@@ -32,7 +39,7 @@ def without_bowel(hu: np.ndarray, air: np.ndarray, lung: np.ndarray) -> np.ndarr
         return air
     numbers = np.zeros(len(sizes), np.uint8)
     numbers[pockets] = np.arange(2, len(pockets) + 2)
-    seeds = numbers.take(labels)
+    seeds = gas.paint(numbers)
     # The rim of a pocket has lung's density too, so lung starts well away from both.
     seeds[erode(lung, 2) & ~dilate(seeds > 0, 5) & (hu > PARENCHYMA_HU)] = 1
     winner = compete(darkness(hu) * air, seeds)[1]
@@ -48,5 +55,5 @@ def without_bowel(hu: np.ndarray, air: np.ndarray, lung: np.ndarray) -> np.ndarr
     if np.array_equal(kept, air) or not (kept & lung).any():
         return air
     # What hung on the bowel alone goes with it.
-    labels, sizes = components(kept)
-    return (sizes > 0.01 * sizes.max()).take(labels)
+    pieces = Components(kept)
+    return pieces.paint(pieces.sizes > 0.01 * pieces.sizes.max())

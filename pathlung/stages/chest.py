@@ -6,6 +6,7 @@ import numpy as np
 
 from pathlung.stages.ribcage import RibCage
 from pathlung.stages.spine import Spine
+from pathlung.stages.tissues import Tissues
 from pathlung.volume import Edges
 
 
@@ -21,3 +22,4 @@ class Chest:
     airways: np.ndarray
     aerated: np.ndarray
     cage: RibCage
+    tissues: Tissues

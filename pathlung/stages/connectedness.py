@@ -7,7 +7,7 @@ weakest link, and a voxel's connectedness is the strength of its best path to a 
 import numpy as np
 
 from pathlung.compute import kernel
-from pathlung.stages.morphology import connected_to
+from pathlung.stages.components import connected_to
 
 MEAN_HU = -550
 SIGMA_HU = 150
@@ -71,7 +71,11 @@ def _flood(
     for voxel in range(len(levels)):
         if labels[voxel] and levels[voxel]:
             strength[voxel] = levels[voxel]
-            _enqueue(voxel, levels[voxel], head, tail, following)
+            # Most seeds lie among others, and have nothing to offer.
+            for step in steps:
+                if levels[voxel + step] and not labels[voxel + step]:
+                    _enqueue(voxel, levels[voxel], head, tail, following)
+                    break
     for level in range(255, 0, -1):
         voxel = head[level]
         while voxel >= 0:

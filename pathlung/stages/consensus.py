@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from pathlung.compute import concurrently, kernel
+from pathlung.compute import kernel
 from pathlung.stages.filters import blur, halve
 from pathlung.stages.probes import AXES, CELL_MM, DIRECTIONS, Features, Probes, signed_distance
 from pathlung.stages.spine import Spine
 from pathlung.stages.supervoxels import Supervoxels
+from pathlung.threads import concurrently
 
 # Neighbours that differ by this much share about half of their opinion.
 ALIKE_HU = {"alike": 22, "same": 6}
@@ -71,9 +72,10 @@ class Consensus:
         lung = dense + self.air
         parts = concurrently(
             lambda: self._shape(probes, lung) | probes.read({"dense_8": nearby}),
-            lambda: self._likeness(probability, active) | self._outline(probes, lung, dense),
+            lambda: self._likeness(probability, active),
+            lambda: self._outline(probes, lung, dense),
         )
-        return active, parts[0] | parts[1]
+        return active, parts[0] | parts[1] | parts[2]
 
     def _likeness(self, probability: np.ndarray, active: np.ndarray) -> Features:
         hu = self.supervoxels.mean_hu

@@ -2,37 +2,26 @@
 
 import numpy as np
 
-from pathlung.compute import concurrently
 from pathlung.stages.chest import Chest
 from pathlung.stages.filters import blur, halve
 from pathlung.stages.grid import VOXEL_MM
-from pathlung.stages.morphology import convex_slices, dilate, distance_to
+from pathlung.stages.morphology import convex_slices, distance_to, slice_areas
 from pathlung.stages.probes import AXES, CELL_MM, DIRECTIONS, Features, Probes, signed_distance
-from pathlung.stages.spine import boniness
-
-FAT_HU = -30
+from pathlung.stages.tissues import Tissues
+from pathlung.threads import concurrently
 
 
 def describe_context(chest: Chest, points: np.ndarray) -> Features:
     """Named descriptors at voxel indices (n, 3) of the working grid."""
-    probes = Probes.at(points, chest.spine)
-    hu = chest.hu
-    air, fat, bone, soft = concurrently(
-        lambda: halve(chest.aerated),
-        # The rim of air has fat's density, and is not fat.
-        lambda: halve((hu < FAT_HU) & ~dilate(hu < -300)),
-        lambda: halve(boniness(hu)),
-        lambda: halve(np.clip(hu, -200, 200)),
-    )
-    # Smeared from head to foot, the ribs close into a wall.
-    wall = blur(bone, (2.5, 0.5, 0.5))
+    probes, tissues = Probes.at(points, chest.spine), chest.tissues
+    air = halve(chest.aerated)
     parts = concurrently(
         lambda: _air(chest, probes, air),
-        lambda: _tissues(probes, fat, bone, soft, wall),
-        lambda: _rays(probes, air, fat, wall),
+        lambda: _tissues(probes, tissues),
+        lambda: _rays(probes, air, tissues.fat, tissues.sharp["wall"]),
         lambda: _position(chest, points, probes),
     )
-    return {"hu": hu[*points.T]} | {name: part[name] for part in parts for name in part}
+    return {"hu": chest.hu[*points.T]} | {name: part[name] for part in parts for name in part}
 
 
 def _air(chest: Chest, probes: Probes, air: np.ndarray) -> Features:
@@ -77,20 +66,10 @@ def _heights(probes: Probes, lung: np.ndarray, left: np.ndarray) -> Features:
     }
 
 
-def _tissues(
-    probes: Probes, fat: np.ndarray, bone: np.ndarray, soft: np.ndarray, wall: np.ndarray
-) -> Features:
-    near = {"soft": soft, "fat": blur(fat, 0.7), "wall": wall}
-    fields = {
-        "soft_5": blur(soft, 1), "fat_8": blur(fat, 1.6), "fat_16": blur(fat, 3.2),
-        "bone_4": blur(bone, 0.8), "bone_12": blur(bone, 2.4),
-    }  # fmt: skip
-    features = probes.read(fields, mirror=True)
-    distances = {
-        "fat_distance": distance_to(fat > 0.3, 10),
-        "bone_distance": distance_to(bone > 0.25, 14),
-    }
-    features |= probes.read(near | distances) | probes.read_around(near, AXES, (10,))
+def _tissues(probes: Probes, tissues: Tissues) -> Features:
+    features = probes.read(tissues.smooth, mirror=True)
+    features |= probes.read(tissues.sharp | tissues.distances)
+    features |= probes.read_around(tissues.sharp, AXES, (10,))
     for direction in AXES:
         features[f"soft_{direction}_10"] = features[f"soft_{direction}_10"] - features["soft"]
     return features
@@ -122,7 +101,7 @@ def _position(chest: Chest, points: np.ndarray, probes: Probes) -> Features:
     )
     z = points[:, 0]
     width, depth = (np.maximum(hull.any(axis=axis).sum(axis=1), 1) for axis in (1, 2))
-    air_below = np.count_nonzero(chest.aerated, axis=(1, 2)).cumsum()
+    air_below = slice_areas(chest.aerated).cumsum()
     base, middle, apex = np.searchsorted(air_below, air_below[-1] * np.array([0.01, 0.5, 0.998]))
     usual_width, usual_depth = (np.median(a[base // 2 : apex // 2 + 1]) for a in (width, depth))
     return features | {

@@ -12,21 +12,51 @@ ANGLES = (np.arange(32) + 0.5) * (2 * np.pi / 32)
 NORMALS = np.stack([np.cos(ANGLES), np.sin(ANGLES)], axis=1).astype(np.float32)
 
 
+@kernel
+def _grow(mask: np.ndarray, dz: int, dy: int, dx: int, flip: np.uint8, out: np.ndarray) -> None:
+    """One step along the axes whose `d` is 1. With `flip`, it is the background that grows."""
+    depth, height, width = mask.shape
+    area, flat, target = height * width, mask.ravel(), out.ravel()
+    for z in range(depth):
+        here = np.uint64(z * area)
+        below, above = np.uint64(max(z - dz, 0) * area), np.uint64(min(z + dz, depth - 1) * area)
+        row, step = np.uint64(dy * width), np.uint64(dx)
+        # The inside of a slice as one line; its rim, where that would wrap round, comes after.
+        for i in range(np.uint64(width), np.uint64(max(area - width, 0))):
+            at = here + i
+            found = (flat[at] ^ flip) | (flat[below + i] ^ flip) | (flat[above + i] ^ flip)
+            found |= (flat[at - row] ^ flip) | (flat[at + row] ^ flip)
+            target[at] = (found | (flat[at - step] ^ flip) | (flat[at + step] ^ flip)) ^ flip
+        for y in range(height):
+            for x in range(0, width, max(width - 1, 1) if 0 < y < height - 1 else 1):
+                total = mask[max(z - dz, 0), y, x] + mask[min(z + dz, depth - 1), y, x]
+                total += mask[z, max(y - dy, 0), x] + mask[z, min(y + dy, height - 1), x]
+                total += mask[z, y, max(x - dx, 0)] + mask[z, y, min(x + dx, width - 1)]
+                total += mask[z, y, x]
+                out[z, y, x] = total == 7 if flip else total > 0
+
+
+def _grown(mask: np.ndarray, steps: int, axes: tuple[int, ...], flip: int) -> np.ndarray:
+    values = np.require(mask, bool, ["C", "W"]).view(np.uint8)
+    for _ in range(steps):
+        source, values = values, np.empty_like(values)
+        _grow(source, int(0 in axes), int(1 in axes), int(2 in axes), np.uint8(flip), values)
+    return values.view(bool)
+
+
 def dilate(mask: np.ndarray, steps: int = 1, axes: tuple[int, ...] = (0, 1, 2)) -> np.ndarray:
     """Add face neighbours along `axes`, `steps` times."""
-    for _ in range(steps):
-        grown = mask.copy()
-        for axis in axes:
-            source, target = mask.swapaxes(0, axis), grown.swapaxes(0, axis)
-            target[1:] |= source[:-1]
-            target[:-1] |= source[1:]
-        mask = grown
-    return mask
+    return _grown(mask, steps, axes, 0)
 
 
 def erode(mask: np.ndarray, steps: int = 1, axes: tuple[int, ...] = (0, 1, 2)) -> np.ndarray:
     """The border of the array does not erode."""
-    return ~dilate(~mask, steps, axes)
+    return _grown(mask, steps, axes, 1)
+
+
+def slice_areas(mask: np.ndarray) -> np.ndarray:
+    """Voxels in each axial slice. numpy counts a whole array far faster than along an axis."""
+    return np.array([np.count_nonzero(plane) for plane in mask])
 
 
 def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:
@@ -40,93 +70,6 @@ def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:
         )
         for profile in profiles
     )
-
-
-@kernel
-def _root(parent: np.ndarray, run: int) -> int:
-    while parent[run] != run:
-        parent[run] = parent[parent[run]]
-        run = parent[run]
-    return run
-
-
-@kernel
-def _label_runs(
-    rows: np.ndarray, height: int, planar: bool, runs: np.ndarray, labels: np.ndarray
-) -> int:
-    """Union-find over runs of voxels. Columns of `runs`: begin, end, parent, then size by label."""
-    begin, end, parent, sizes = runs[0], runs[1], runs[2], runs[3]
-    count, width = rows.shape
-    first = np.empty(count + 1, np.int64)
-    total = 0
-    for row in range(count):
-        first[row] = total
-        line = rows[row]
-        x = 0
-        while x < width:
-            if not line[x]:
-                x += 1
-                continue
-            begin[total] = x
-            while x < width and line[x]:
-                x += 1
-            end[total] = x
-            parent[total] = total
-            total += 1
-        for other in (row - 1 if row % height else -1, -1 if planar else row - height):
-            if other < 0:
-                continue
-            a, b = first[row], first[other]
-            while a < total and b < first[other + 1]:
-                if begin[a] < end[b] and begin[b] < end[a]:
-                    root_a, root_b = _root(parent, a), _root(parent, b)
-                    parent[max(root_a, root_b)] = min(root_a, root_b)
-                if end[a] < end[b]:
-                    a += 1
-                else:
-                    b += 1
-    first[count] = total
-    found = 0
-    for row in range(count):
-        for run in range(first[row], first[row + 1]):
-            # A parent comes before its children, and by then holds its label.
-            if parent[run] == run:
-                found += 1
-                parent[run] = found
-            else:
-                parent[run] = parent[parent[run]]
-            sizes[parent[run]] += end[run] - begin[run]
-            for x in range(begin[run], end[run]):
-                labels[row, x] = parent[run]
-    return found
-
-
-def components(mask: np.ndarray, *, planar: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """Face-connected components numbered from 1, and their sizes (0 for the background).
-
-    With `planar`, each axial slice stands alone.
-    """
-    rows = np.ascontiguousarray(mask, dtype=bool).reshape(-1, mask.shape[2])
-    most_runs = np.count_nonzero(rows[:, 1:] > rows[:, :-1]) + len(rows) + 1
-    runs, labels = np.zeros((4, most_runs), np.int64), np.zeros(rows.shape, np.int32)
-    found = _label_runs(rows, mask.shape[1], planar, runs, labels)
-    return labels.reshape(mask.shape), runs[3, : found + 1]
-
-
-def connected_to(mask: np.ndarray, seeds: np.ndarray, *, planar: bool = False) -> np.ndarray:
-    """The components of `mask` that hold a seed."""
-    labels, sizes = components(mask, planar=planar)
-    keep = np.zeros(len(sizes), bool)
-    keep[labels[seeds]] = True
-    keep[0] = False
-    return keep.take(labels)
-
-
-def fill_holes(mask: np.ndarray) -> np.ndarray:
-    """Add what the mask encloses within each axial slice."""
-    border = np.ones(mask.shape, bool)
-    border[:, 1:-1, 1:-1] = False
-    return ~connected_to(~mask, border, planar=True)
 
 
 def support(mask: np.ndarray) -> np.ndarray:
@@ -145,8 +88,12 @@ def polygons(reach: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     limit = (reach[:, None].astype(np.float32) + 1e-3 - rows) / NORMALS[:, 1]
     rightwards = NORMALS[:, 1] > 0
     left, right = limit[..., ~rightwards].max(axis=2), limit[..., rightwards].min(axis=2)
-    columns = np.arange(shape[2], dtype=np.float32)
-    return (columns >= left[..., None]) & (columns <= right[..., None])
+    # Row n of this table is true from column n on.
+    onwards = ~np.tri(shape[2] + 1, shape[2], -1, dtype=bool)
+    first, beyond = (
+        np.clip(x, 0, shape[2]).astype(int) for x in (np.ceil(left), np.floor(right) + 1)
+    )
+    return onwards[first] > onwards[beyond]
 
 
 def convex_slices(mask: np.ndarray) -> np.ndarray:
@@ -158,14 +105,16 @@ def convex_slices(mask: np.ndarray) -> np.ndarray:
 def _spread(squared: np.ndarray, reach: int, out: np.ndarray) -> None:
     """One axis, the middle one, of the separable squared distance transform."""
     blocks, length, width = squared.shape
+    source, target = squared.ravel(), out.ravel()
     for block in range(blocks):
-        for i in range(length):
-            target = out[block, i]
-            for j in range(max(i - reach, 0), min(i + reach + 1, length)):
-                source = squared[block, j]
-                cost = np.int16((i - j) * (i - j))
-                for x in range(width):
-                    target[x] = min(target[x], np.int16(source[x] + cost))
+        first = np.uint64(block * length * width)
+        for offset in range(1, min(reach + 1, length)):
+            cost, ahead = np.int16(offset * offset), first + np.uint64(offset * width)
+            count = np.uint64((length - offset) * width)
+            for i in range(count):
+                target[first + i] = min(target[first + i], np.int16(source[ahead + i] + cost))
+            for i in range(count):
+                target[ahead + i] = min(target[ahead + i], np.int16(source[first + i] + cost))
 
 
 def distance_to(mask: np.ndarray, reach: int) -> np.ndarray:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pathlung.compute import in_chunks, kernel
+from pathlung.compute import kernel
 from pathlung.stages.grid import VOXEL_MM
 from pathlung.stages.morphology import distance_to
 from pathlung.stages.spine import Spine
+from pathlung.threads import in_chunks
 
 CELL_MM = 2 * VOXEL_MM
 RAY_CELLS = 20

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from pathlung.stages.components import Components
 from pathlung.stages.grid import VOXEL_ML, VOXEL_MM
-from pathlung.stages.morphology import IN_PLANE, bounding_box, components, dilate, erode
+from pathlung.stages.morphology import IN_PLANE, bounding_box, dilate, erode, slice_areas
 
 BAND_HU = (-700, -400)
 CANDIDATES = 16
@@ -18,10 +19,8 @@ EXPOSED_SHARE = 0.3
 SHORT_SCAN_MM = 40
 
 
-def _exposed(hu: np.ndarray, body: np.ndarray, voxels: np.ndarray) -> bool:
+def _exposed(hu: np.ndarray, body: np.ndarray, piece: np.ndarray) -> bool:
     """Foam in a head rest has lung's density, but no chest wall between it and the room."""
-    piece = np.zeros(hu.shape, bool)
-    piece.ravel()[voxels] = True
     box = bounding_box(piece, 5)
     near = dilate(piece[box], 4, IN_PLANE)
     shell = dilate(near, 1, IN_PLANE) & ~near
@@ -33,29 +32,26 @@ def _exposed(hu: np.ndarray, body: np.ndarray, voxels: np.ndarray) -> bool:
 def lung_cores(hu: np.ndarray, within: np.ndarray) -> np.ndarray:
     """The large, lung-like bodies of air without their rims, numbered. The rest is the forest's."""
     axes = (0, 1, 2) if len(hu) > 4 else (1, 2)
-    cores = erode((hu < BAND_HU[1]) & within, 1, axes)
-    labels, sizes = components(cores)
-    voxels = np.flatnonzero(cores)
-    members, values = labels.ravel()[voxels], hu.ravel()[voxels]
-    slices = voxels // hu[0].size
-    sizes_ml = sizes * VOXEL_ML * max(1, SHORT_SCAN_MM / (len(hu) * VOXEL_MM))
-    lungs = np.zeros(hu.shape, np.uint8)
+    pieces = Components(erode((hu < BAND_HU[1]) & within, 1, axes))
+    sizes_ml = pieces.sizes * VOXEL_ML * max(1, SHORT_SCAN_MM / (len(hu) * VOXEL_MM))
+    numbers = np.zeros(len(sizes_ml), np.uint8)
     largest_ml, lowest, highest = 0.0, 0, 0
-    for number, label in enumerate(np.argsort(-sizes, kind="stable")[:24], 1):
+    for number, label in enumerate(np.argsort(-pieces.sizes, kind="stable")[:24], 1):
         if sizes_ml[label] < (0.08 * largest_ml or SMALLEST_LUNG_ML):
             break
-        own = members == label
-        levels = slices[own]
-        if np.median(values[own]) < (BULK_GAS_HU if sizes_ml[label] > BULK_ML else GAS_HU):
+        own = pieces.only(int(label))
+        gas_hu = BULK_GAS_HU if sizes_ml[label] > BULK_ML else GAS_HU
+        if 2 * np.count_nonzero(own & (hu < gas_hu)) > pieces.sizes[label]:
             continue
-        if sizes_ml[label] < SURE_LUNG_ML and _exposed(hu, within, voxels[own]):
+        if sizes_ml[label] < SURE_LUNG_ML and _exposed(hu, within, own):
             continue
+        areas = slice_areas(own)
         if not largest_ml:
-            largest_ml, lowest, highest = sizes_ml[label], levels[0], levels[-1]
-        beside_largest = lowest <= levels.mean() <= highest
+            largest_ml, (lowest, highest) = sizes_ml[label], np.flatnonzero(areas)[[0, -1]]
+        beside_largest = lowest <= areas @ np.arange(len(hu)) / areas.sum() <= highest
         if beside_largest or sizes_ml[label] > 0.5 * largest_ml:
-            lungs.ravel()[voxels[own]] = number
-    return lungs
+            numbers[label] = number
+    return pieces.paint(numbers)
 
 
 def find_seeds(hu: np.ndarray, lungs: np.ndarray) -> np.ndarray:
@@ -65,12 +61,12 @@ def find_seeds(hu: np.ndarray, lungs: np.ndarray) -> np.ndarray:
     """
     random = np.random.default_rng(0)
     window = np.indices((3, 3, 3)).reshape(3, -1).T - 1
-    voxels = np.flatnonzero(lungs)
-    members, in_band = lungs.ravel()[voxels], hu.ravel()[voxels] >= BAND_HU[0]
-    seeds = []
-    for label in np.flatnonzero(np.bincount(members)):
-        own = members == label
-        pool = voxels[own & in_band] if (own & in_band).any() else voxels[own]
+    in_band, seeds = hu >= BAND_HU[0], []
+    for label in range(1, lungs.max() + 1):
+        own = lungs == label
+        if not own.any():
+            continue
+        pool = np.flatnonzero(own & in_band if (own & in_band).any() else own)
         picked = np.stack(np.unravel_index(random.choice(pool, CANDIDATES), hu.shape), axis=1)
         points = np.clip(picked[:, None] + window, 0, np.array(hu.shape) - 1).reshape(-1, 3)
         points = points[lungs[*points.T] == label]

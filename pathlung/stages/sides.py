@@ -1,5 +1,7 @@
 """Right and left lung apart."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from pathlung.stages.chest import Chest
@@ -13,26 +15,38 @@ SIDES = {"right": RIGHT, "left": LEFT}
 SURE_MM = 45
 
 
-def split_sides(chest: Chest, field: np.ndarray) -> np.ndarray:
-    """RIGHT or LEFT for every working voxel, so that the boundary stage may reach past `field`.
+@dataclass(frozen=True)
+class AirSides:
+    """RIGHT or LEFT for every working voxel by the midline, and for aerated lung by its walls."""
 
-    The sides compete for air by fuzzy connectedness and so meet on the junction line, wherever
-    it has moved to. Dense lung has no such line to show, and goes by the midline.
-    """
-    leftwards = chest.spine.leftwards(field.shape) * np.float32(VOXEL_MM)
-    by_midline = np.uint8(RIGHT) + (leftwards > 0)
-    air = chest.aerated
-    sure = air & (np.abs(leftwards) > SURE_MM)
-    seeds = by_midline * sure
-    counts = np.bincount(by_midline[sure], minlength=3)
-    in_air = np.bincount(by_midline[air], minlength=3)
-    for side in (RIGHT, LEFT):
-        # A side whose air lies mostly near the midline holds the other lung's herniated edge.
-        if counts[side] < 0.3 * in_air[side] and counts[side] < 0.05 * counts.sum():
-            seeds[seeds == side] = 0
-    sides = compete(darkness(chest.hu) * air, seeds)[1]
-    # Air takes its side with it into the walls and vessels next to it.
-    rest = field & (sides == 0)
-    seeds = np.where(rest & ~dilate(sides > 0, 2), by_midline, sides)
-    sides = compete(dilate(field, 2).view(np.uint8), seeds)[1]
-    return np.where(sides > 0, sides, by_midline)
+    by_midline: np.ndarray
+    of_air: np.ndarray
+
+    @classmethod
+    def of(cls, chest: Chest) -> "AirSides":
+        """The sides compete for air by fuzzy connectedness and so meet on the junction line,
+        wherever it has moved to."""
+        leftwards = chest.spine.leftwards(chest.hu.shape)
+        left, air = leftwards > 0, chest.aerated
+        sure = air & (np.abs(leftwards, out=leftwards) > SURE_MM / VOXEL_MM)
+        seeds = np.zeros(air.shape, np.uint8)
+        for side, half in ((RIGHT, ~left), (LEFT, left)):
+            count = np.count_nonzero(sure & half)
+            # A side whose air lies mostly near the midline holds the other lung's herniated edge.
+            if count >= min(0.3 * np.count_nonzero(air & half), 0.05 * np.count_nonzero(sure)):
+                seeds += (sure & half) * np.uint8(side)
+        return cls(np.uint8(RIGHT) + left, compete(darkness(chest.hu) * air, seeds)[1])
+
+    def spread(self, field: np.ndarray) -> np.ndarray:
+        """A side for every working voxel, so that the boundary stage may reach past `field`.
+
+        Air takes its side with it into the walls and vessels next to it. Dense lung has no
+        junction line to show, and goes by the midline.
+        """
+        seeds = self.of_air + self.by_midline * (field & ~dilate(self.of_air > 0, 2))
+        sides = compete(dilate(field, 2).view(np.uint8), seeds)[1]
+        return sides + self.by_midline * (sides == 0)
+
+
+def split_sides(chest: Chest, field: np.ndarray) -> np.ndarray:
+    return AirSides.of(chest).spread(field)

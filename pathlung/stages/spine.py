@@ -41,7 +41,9 @@ class Spine:
 
 def boniness(hu: np.ndarray) -> np.ndarray:
     """0 for soft tissue to 1 for bone. It saturates early, so that metal cannot dominate."""
-    return np.clip((hu - 90) / 130, 0, 1)
+    scaled = hu - np.float32(90)
+    scaled /= 130
+    return scaled.clip(0, 1, out=scaled)
 
 
 def find_spine(hu: np.ndarray, body: np.ndarray, lungs: np.ndarray) -> Spine:
@@ -55,10 +57,10 @@ def find_spine(hu: np.ndarray, body: np.ndarray, lungs: np.ndarray) -> Spine:
 
     # The square root favours what runs the whole length over what is bright at one level.
     overall = np.sqrt(score[chest.start // 2 : chest.stop // 2 + 1]).mean(axis=0) + 1e-3
-    rows = np.flatnonzero(lungs.any(axis=(0, 2)))
+    rows = np.flatnonzero(lungs.max(axis=0).any(axis=1))
     depth = (np.arange(hu.shape[1]) - rows[0]) / max(rows[-1] - rows[0], 1)
     overall *= np.exp(-0.5 * ((depth - 0.72) / 0.2) ** 2)[:, None]
-    footprint = body[chest].sum(axis=(0, 1))
+    footprint = body[chest].sum(axis=0, dtype=np.int16).sum(axis=0)
     columns = np.arange(hu.shape[2])
     middle = footprint @ columns / footprint.sum()
     overall *= 0.7 + 0.3 * np.exp(-0.5 * ((columns - middle) / WANDER_VOXELS) ** 2)
@@ -77,17 +79,22 @@ def find_spine(hu: np.ndarray, body: np.ndarray, lungs: np.ndarray) -> Spine:
 def _align(spine: Spine, bone: np.ndarray, chest: slice) -> Spine:
     """Roll and shift the midline until the skeleton mirrors best about it."""
     skeleton = np.sqrt(blur(bone[chest].mean(axis=0)[None], (0, 1.5, 1.5))[0])
-    level = np.array((chest.start + chest.stop) // 2)
-    back, left = np.mgrid[-70:30:2, 2:64:2].astype(np.float32)
-
-    def mirrored(candidate: Spine) -> float:
-        y, x = np.rint(candidate.position(level, back, np.stack([left, -left]))).astype(int)
-        halves = padded[np.clip(y + 1, 0, len(padded) - 1), np.clip(x + 1, 0, padded.shape[1] - 1)]
-        return float(2 * (halves[0] * halves[1]).sum() / ((halves**2).sum() + 1e-6))
-
-    padded = np.pad(skeleton, 1)
+    padded, level = np.pad(skeleton, 1), (chest.start + chest.stop) // 2
+    back, left = np.mgrid[-70:30:2, 2:64:2].reshape(2, -1).astype(np.float32)
+    shifts = np.array([0, -1, 1, -2, 2])
     rolls = np.radians(sorted(range(-16, 17, 2), key=abs))
-    candidates = [Spine(spine.y, spine.x + dx, roll) for dx in (0, -1, 1, -2, 2) for roll in rolls]
-    best = max(candidates, key=mirrored)
+    symmetry = np.empty((len(shifts), len(rolls)))
+    for number, roll in enumerate(rolls):
+        turned = Spine(spine.y, spine.x, roll).position(
+            np.array(level), back, np.stack([left, -left])
+        )
+        y, x = np.rint(turned).astype(np.int32) + 1
+        rows = y.clip(0, len(padded) - 1) * padded.shape[1]
+        halves = padded.take(rows + (x + shifts[:, None, None]).clip(0, padded.shape[1] - 1))
+        shared = 2 * (halves[:, 0] * halves[:, 1]).sum(axis=1)
+        symmetry[:, number] = shared / ((halves**2).sum(axis=(1, 2)) + 1e-6)
+    shift, best = np.unravel_index(symmetry.argmax(), symmetry.shape)
     # Half a chest has no symmetry to go by.
-    return best if mirrored(best) > 0.6 else spine
+    if symmetry[shift, best] <= 0.6:
+        return spine
+    return Spine(spine.y, spine.x + int(shifts[shift]), rolls[best])

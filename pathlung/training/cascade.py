@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pathlung.compute import concurrently
 from pathlung.errors import PathlungError
 from pathlung.model import Model
 from pathlung.stages.descriptors import as_matrix
+from pathlung.threads import concurrently
 from pathlung.training.examples import REAL_EXAMPLE, SETTINGS, UNKNOWN, Example
 from pathlung.training.fitting import Fit, describe_accuracy, fit_forest
 
@@ -27,7 +27,7 @@ TREE_OPTIONS = {"splitter": "random", "max_features": 0.2, "min_samples_leaf": 1
 
 
 def _under_the_lung(example: Example) -> np.ndarray:
-    lung = example.aerated | example.supervoxels.paint(example.truth > 0)
+    lung = example.aerated | (example.supervoxels.paint(example.truth) > 0)
     z, y, x = example.supervoxels.keypoints.T
     return z < lung.argmax(axis=0)[y, x]
 

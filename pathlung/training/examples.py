@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pathlung import pipeline
+from pathlung import pipeline, voting
 from pathlung.errors import NoLungsError
 from pathlung.model import Settings
 from pathlung.reference import Reference
@@ -54,7 +54,8 @@ class Example:
     @classmethod
     def load(cls, path: Path) -> "Example":
         with np.load(path) as a:
-            supervoxels = Supervoxels(*(a[field.name] for field in fields(Supervoxels)))
+            labels, *others = (a[field.name] for field in fields(Supervoxels))
+            supervoxels = Supervoxels(labels.astype(np.int32), *others)
             spine = Spine(a["y"], a["x"], float(a["roll"]))
             names = tuple(a["names"].tolist())
             return cls(names, a["features"], a["truth"], supervoxels, a["aerated"], spine)
@@ -65,7 +66,7 @@ def make_example(
 ) -> Example:
     """`lung` and `known` are shares of each of the chest's working voxels."""
     supervoxels = slic(chest.hu, chest.cage.search_space, settings.step_mm)
-    features = pipeline.describe(volume, chest, supervoxels.keypoints, settings)
+    features = voting.describe(volume, chest, supervoxels.keypoints, settings)
     inside, sure = (supervoxels.mean_of(image) for image in (lung, known))
     truth = np.where(sure > 0.7, inside > 0.5, UNKNOWN).astype(np.int8)
     matrix = as_matrix(features, tuple(features))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from pathlung.compute import concurrently
 from pathlung.forest import Forest
+from pathlung.threads import concurrently
 
 # Table II.
 TREES = 70

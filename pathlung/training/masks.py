@@ -8,11 +8,11 @@ from pathlib import Path
 import pathlung
 from pathlung.cohort.manifest import Case
 from pathlung.cohort.workspace import fingerprint
-from pathlung.compute import concurrently
 from pathlung.errors import naming
 from pathlung.io.atomic import make_folder, writing
 from pathlung.reference import Reference
 from pathlung.stages.chest import Chest
+from pathlung.threads import concurrently
 from pathlung.volume import Volume
 
 # One chest has only so much to teach.

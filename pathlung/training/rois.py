@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pathlung import pipeline
+from pathlung import voting
 from pathlung.cohort.manifest import Case, read_scan_columns
-from pathlung.compute import concurrently
 from pathlung.errors import PathlungError, naming
 from pathlung.io.formats import read_grid
 from pathlung.io.grid import Grid
@@ -19,6 +18,7 @@ from pathlung.model import Model, Settings
 from pathlung.stages.connectedness import AERATED_HU
 from pathlung.stages.descriptors import as_matrix, describe_texture
 from pathlung.stages.grid import convert_points
+from pathlung.threads import concurrently
 from pathlung.training.fitting import describe_accuracy, fit_forest
 
 LABELS = {"pathological": True, "tp": True, "1": True, "normal": False, "tn": False, "0": False}
@@ -101,7 +101,7 @@ def _describe(rois: ScanRois, settings: Settings) -> tuple[tuple[str, ...], np.n
         points = convert_points(
             scan.points_from_source(rois.indices), scan.volume.edges_mm, chest.edges_mm
         )
-        features = pipeline.describe(scan.volume, chest, points, settings)
+        features = voting.describe(scan.volume, chest, points, settings)
     return tuple(features), as_matrix(features, tuple(features))
 
 

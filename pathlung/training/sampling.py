@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from pathlung.cohort.manifest import Case
-from pathlung.compute import concurrently
 from pathlung.errors import naming
 from pathlung.io.tables import relative_path, table_bytes
 from pathlung.stages.grid import convert_points
 from pathlung.stages.supervoxels import slic
+from pathlung.threads import concurrently
 from pathlung.training.examples import reference_shares
 
 # Most of the search space is not lung, and a forest that saw as much of each would overreach.

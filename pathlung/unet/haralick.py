@@ -13,7 +13,7 @@ NAMES = (
 
 
 @kernel
-def _spectral_radius(matrix: np.ndarray, size: int) -> float:
+def _spectral_radius(matrix: np.ndarray, size: np.int64) -> float:
     """Of a symmetric matrix, by Jacobi rotations: at this size LAPACK's overhead is the cost."""
     turned = True
     while turned:
@@ -71,11 +71,11 @@ def _haralick(levels: np.ndarray, bins: int, offset: int, out: np.ndarray) -> No
             sums.fill(0)
             gaps.fill(0)
             for k in range(count):
-                i, j = np.int64(pairs[k, 0]), np.int64(pairs[k, 1])
-                margin[i] += 1
-                margin[j] += 1
-                sums[i + j] += 1
-                gaps[abs(i - j)] += 1
+                one, other = np.int64(pairs[k, 0]), np.int64(pairs[k, 1])
+                margin[one] += 1
+                margin[other] += 1
+                sums[one + other] += 1
+                gaps[abs(one - other)] += 1
             size = np.int64(0)
             for level in range(bins + 1):
                 if margin[level]:

@@ -38,6 +38,20 @@ _TAGS = [
         "PerFrameFunctionalGroupsSequence", *PHASE_TAGS,
     )
 ]  # fmt: skip
+# Kept with the header, so that the picture can be read without parsing all of that again.
+_PIXEL_TAGS = [
+    pydicom.tag.Tag(name)
+    for name in (
+        "SamplesPerPixel", "PhotometricInterpretation", "PlanarConfiguration", "BitsAllocated",
+        "BitsStored", "PixelRepresentation", "PixelPaddingValue", "RescaleIntercept",
+        "RescaleSlope",
+    )
+]  # fmt: skip
+
+
+def _ends_header(tag: int, *_: object) -> bool:
+    """At the picture, or at an RTSTRUCT's contours, which take as long as fifty headers."""
+    return tag >> 16 in (0x7FE0, 0x3006)
 
 
 @dataclass(frozen=True)
@@ -60,21 +74,36 @@ class File:
                 f"{self.name}: {reason or f'truncated or corrupt ({type(error).__name__})'}"
             ) from error
 
-    def read(self, **options: Any) -> pydicom.Dataset:
+    def read(self, *, header_only: bool = False, tags: list[Any] | None = None) -> pydicom.Dataset:
+        stop = _ends_header if header_only else None
         with self.open() as stream:
-            dataset = pydicom.dcmread(stream, force=True, **options)
+            dataset = pydicom.filereader.read_partial(stream, stop, None, True, tags)  # type: ignore[arg-type]
+            dataset.stopped_at = stream.tell()
             at_end = not stream.read(1)
         if "TransferSyntaxUID" not in dataset.file_meta:
             dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
         # pydicom takes the end of a truncated file for the end of the header.
         deflated = dataset.file_meta.TransferSyntaxUID == pydicom.uid.DeflatedExplicitVRLittleEndian
-        if options.get("stop_before_pixels") and at_end and not deflated:
+        if header_only and at_end and not deflated:
             kind = (
                 f"{dataset.file_meta.get('MediaStorageSOPClassUID') or dataset.get('SOPClassUID')}."
             )
             index = kind == f"{pydicom.uid.MediaStorageDirectoryStorage}."
             if kind.startswith(_CT_CLASSES) or not (index or "Modality" in dataset):
                 raise PathlungError("truncated or corrupt (it ends before its picture)")
+        return dataset
+
+    def with_pixels(self, header: pydicom.Dataset) -> pydicom.Dataset:
+        """A copy of a header from `find_slices`, with what follows it in the file."""
+        if header.file_meta.TransferSyntaxUID == pydicom.uid.DeflatedExplicitVRLittleEndian:
+            return self.read()
+        implicit, little = header.original_encoding
+        with self.open() as stream:
+            stream.seek(header.stopped_at)
+            rest = pydicom.filereader.read_dataset(stream, implicit, little)  # type: ignore[arg-type]
+        dataset = pydicom.Dataset(dict(header.items()) | dict(rest.items()))
+        dataset.file_meta = header.file_meta
+        dataset.set_original_encoding(implicit, little)
         return dataset
 
     def is_dicom(self) -> bool:
@@ -93,9 +122,7 @@ def is_dicom_input(path: Path) -> bool:
     """True for any DICOM file but a SEG of our own."""
     file = on_disk(path)
     with file.parsing():
-        return (
-            file.is_dicom() and file.read(stop_before_pixels=True).get("Manufacturer") != "pathlung"
-        )
+        return file.is_dicom() and file.read(header_only=True).get("Manufacturer") != "pathlung"
 
 
 @dataclass(frozen=True)
@@ -188,8 +215,9 @@ def find_slices(path: Path) -> list[Slice]:
     for file in list_files(path):
         with file.parsing(), pydicom.config.disable_value_validation():
             if file.is_dicom():
-                header = file.read(stop_before_pixels=True, specific_tags=_TAGS)
-                list(header)  # Values convert lazily, and must fail here if at all.
+                header = file.read(header_only=True, tags=_TAGS + _PIXEL_TAGS)
+                for tag in _TAGS:  # Values convert lazily, and must fail here if at all.
+                    header.get(tag)
                 slices += slices_of(file, header)
             elif file.name.lower().endswith(".dcm"):
                 raise PathlungError("truncated or corrupt (it has no DICOM header)")

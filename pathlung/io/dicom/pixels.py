@@ -8,9 +8,9 @@ import numpy as np
 import pydicom
 from pydicom import uid
 
-from pathlung.compute import concurrently
 from pathlung.errors import PathlungError
 from pathlung.io.dicom.files import File, Slice, frame_values
+from pathlung.threads import concurrently
 from pathlung.volume import AIR_HU
 
 
@@ -41,14 +41,14 @@ def stored_frames(dataset: pydicom.Dataset, frames: list[int]) -> Iterator[np.nd
         yield (values.view(np.int16) if dataset.PixelRepresentation else values) >> unused
 
 
-def _decode_file(file: File, targets: list[tuple[int, np.ndarray]]) -> None:
+def _decode_file(file: File, targets: list[tuple[Slice, np.ndarray]]) -> None:
     with file.parsing():
-        dataset = file.read()
-        frames = stored_frames(dataset, [frame for frame, _ in targets])
-        for (frame, target), stored in zip(targets, frames, strict=True):
+        dataset = file.with_pixels(targets[0][0].header)
+        frames = stored_frames(dataset, [image.frame for image, _ in targets])
+        for (image, target), stored in zip(targets, frames, strict=True):
             if stored.shape != target.shape:
                 raise PathlungError("its picture is in colour, or not of the size in its header")
-            value = frame_values(dataset, frame)
+            value = frame_values(dataset, image.frame)
             hu = stored.astype(np.float32)
             hu *= float(value("RescaleSlope") or 1)
             hu += float(value("RescaleIntercept") or 0)
@@ -65,6 +65,6 @@ def decode_slices(slices: list[Slice]) -> np.ndarray:
     out = np.empty((len(slices), header.Rows, header.Columns), np.int16)
     by_file = defaultdict(list)
     for image, target in zip(slices, out, strict=True):
-        by_file[image.file].append((image.frame, target))
+        by_file[image.file].append((image, target))
     concurrently(*(partial(_decode_file, *job) for job in by_file.items()))
     return out

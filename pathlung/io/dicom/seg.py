@@ -41,7 +41,7 @@ def write_seg(path: Path, labels: np.ndarray, series: object, *, binary: bool) -
             f"{path}: a DICOM SEG refers to its source series, so the CT must be DICOM"
         )
     files = dict.fromkeys(image.file for image in series.slices)
-    sources = [file.read(stop_before_pixels=True) for file in files]
+    sources = [file.read(header_only=True) for file in files]
     for source in sources:
         for name in _MAY_BE_EMPTY:
             source.setdefault(name, "")

@@ -156,7 +156,7 @@ def _phases(slices: list[Slice]) -> list[list[Slice]]:
 def sort_into_series(slices: list[Slice]) -> list[Series]:
     def identity(image: Slice) -> Hashable:
         uids = (str(image.header.get(name)) for name in ("SeriesInstanceUID", "SOPInstanceUID"))
-        return *uids, _order(image), str(image.origin)
+        return *uids, _order(image), image.origin is not None and tuple(image.origin)
 
     distinct = [copies[0] for copies in _grouped(slices, identity)]
     found = [

@@ -13,8 +13,6 @@ from pathlung.io.grid import Grid
 from pathlung.io.raster import Raster
 from pathlung.io.scan import Scan
 from pathlung.notice import Notice
-from pathlung.pipeline import locate_chest
-from pathlung.stages.grid import VOXEL_ML
 
 PREVIEW_SLICES = 24
 # A series with this share of the most lung found covers the chest as well, breathing allowed for.
@@ -44,6 +42,10 @@ def find_series(path: Path) -> list[Series]:
 
 def _lung_ml(series: Series) -> float:
     """A rough lung volume from a few slices."""
+    # Only a choice among series needs the kernels.
+    from pathlung.pipeline import locate_chest
+    from pathlung.stages.grid import VOXEL_ML
+
     count = len(series.slices)
     chosen = np.linspace(0, count - 1, min(count, PREVIEW_SLICES)).round().astype(int)
     preview = replace(series, slices=[series.slices[index] for index in chosen])
@@ -105,4 +107,5 @@ def read_grid(path: Path, wanted: str | None = None) -> Grid:
 
 def read(path: Path, wanted: str | None = None) -> Raster:
     found = find_series(path)
-    return read_series(*choose_series(found, wanted), among=len(found))
+    volumes = sum(not series.problem for series in found)
+    return read_series(*choose_series(found, wanted), among=volumes)

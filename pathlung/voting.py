@@ -1,0 +1,86 @@
+"""What each method makes of a surveyed chest."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pathlung.errors import NoLungsError
+from pathlung.methods import AnyModel
+from pathlung.model import Model, Settings
+from pathlung.stages.chest import Chest
+from pathlung.stages.consensus import Consensus
+from pathlung.stages.context import describe_context
+from pathlung.stages.descriptors import as_matrix, describe_texture
+from pathlung.stages.grid import convert_points
+from pathlung.stages.merging import attached, weigh_votes
+from pathlung.stages.probes import Features
+from pathlung.stages.supervoxels import Supervoxels, slic
+from pathlung.threads import concurrently
+from pathlung.volume import Volume
+
+# Within the network's mask, darker lung holds air even where fuzzy connectedness did not get to it.
+SURE_AIR_HU = -700
+
+
+def describe(volume: Volume, chest: Chest, points: np.ndarray, settings: Settings) -> Features:
+    """The first pass's descriptors, at voxel indices (n, 3) of the working grid."""
+    if settings.method == "paper":
+        own = convert_points(points, chest.edges_mm, volume.edges_mm)
+        return describe_texture(volume.hu, own, settings.texture)
+    context, texture = concurrently(
+        lambda: describe_context(chest, points),
+        lambda: describe_texture(chest.hu, points, settings.texture),
+    )
+    return texture | context
+
+
+def classify(volume: Volume, chest: Chest, supervoxels: Supervoxels, model: Model) -> np.ndarray:
+    """Each supervoxel's probability of being diseased lung."""
+    if not len(supervoxels.keypoints):
+        return np.zeros(0, np.float32)
+    features = describe(volume, chest, supervoxels.keypoints, model.settings)
+    first, *later = model.passes
+    probability = first.predict(as_matrix(features, first.names))
+    consensus = Consensus(supervoxels, chest.aerated, chest.spine)
+    for forest in later:
+        active, answers = consensus.describe(probability)
+        answers |= {name: features[name][active] for name in forest.names if name in features}
+        probability[active] = forest.predict(as_matrix(answers, forest.names))
+    return probability
+
+
+@dataclass(frozen=True)
+class Votes:
+    """A method's answer on the working grid. `diseased` has the lung's surface at one half."""
+
+    chest: Chest
+    images: dict[str, np.ndarray]
+    probability: np.ndarray
+    diseased: np.ndarray
+
+
+def forest_votes(volume: Volume, chest: Chest, model: Model) -> Votes:
+    supervoxels = slic(chest.hu, chest.cage.search_space, model.settings.step_mm)
+    probability = supervoxels.paint(classify(volume, chest, supervoxels, model))
+    rules = model.settings.threshold, model.settings.support_mm, model.settings.bulk_gain
+    diseased = weigh_votes(probability, chest.cage.search_space, *rules)
+    return Votes(chest, {"supervoxels": supervoxels.labels}, probability, diseased)
+
+
+def network_votes(chest: Chest, probability: np.ndarray, threshold: float) -> Votes:
+    """The network alone says what is lung. The survey only tells which parts of that hold air."""
+    lung = attached(probability > threshold, chest.aerated)
+    aerated = lung & (chest.aerated | (chest.hu < SURE_AIR_HU))
+    if not aerated.any():
+        raise NoLungsError("the U-Net found no lung; a CT of the chest is needed")
+    chest = replace(chest, aerated=aerated, airways=chest.airways & ~lung)
+    probability = np.where(aerated, 0, probability)
+    return Votes(chest, {}, probability, weigh_votes(probability, chest.body, threshold, 0, 0))
+
+
+def vote(volume: Volume, chest: Chest, model: AnyModel) -> Votes:
+    if isinstance(model, Model):
+        return forest_votes(volume, chest, model)
+    seen = model.predict(chest.hu)
+    votes = network_votes(chest, seen.probability, model.settings.threshold)
+    return replace(votes, images={"denoised": seen.denoised, "first_mask": seen.first_mask})
