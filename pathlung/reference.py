@@ -20,9 +20,11 @@ def _sides(labels: np.ndarray, present: set[int]) -> np.ndarray | None:
     """None for a mask of 1 alone, which could be one lung or both."""
     for right, left in (LUNGMASK_SIDES, LOLA11_SIDES):
         if present - {1} and present <= {*right, *left}:
-            table = np.zeros(256, np.uint8)
-            table[right], table[left] = 1, 2
-            return table[labels]
+            # A few comparisons are far quicker than a look-up for every voxel.
+            sides = np.zeros(labels.shape, np.uint8)
+            for label in present:
+                sides += (labels == label) * np.uint8(1 if label in right else 2)
+            return sides
     return None
 
 

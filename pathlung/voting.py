@@ -69,6 +69,7 @@ def forest_votes(volume: Volume, chest: Chest, model: Model) -> Votes:
 
 def network_votes(chest: Chest, probability: np.ndarray, threshold: float) -> Votes:
     """The network alone says what is lung. The survey only tells which parts of that hold air."""
+    probability = probability * chest.body
     lung = attached(probability > threshold, chest.aerated)
     aerated = lung & (chest.aerated | (chest.hu < SURE_AIR_HU))
     if not aerated.any():

@@ -27,6 +27,7 @@ def test_a_tiny_network_learns_after_an_interruption(torch, manifest, ct, phanto
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:
         first = next(line for line in process.stderr if line.startswith("step "))
         process.send_signal(signal.SIGTERM)
+        assert "interrupted" in process.stderr.read()
     assert process.returncode == 130 and not (tmp_path / "m.onnx").exists()
     progress = succeed(*arguments).stderr
     assert "resuming after step" in progress

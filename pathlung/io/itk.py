@@ -88,12 +88,13 @@ def read_grid(path: Path) -> Grid:
 
 
 def read(path: Path) -> Raster:
-    count, stored = np.prod(read_grid(path).shape), voxel_file(path)
+    stored = voxel_file(path)
     # A detached header that names no single file lists several.
     holds_voxels = stored != path or path.suffix.lower() in (".mha", ".nrrd")
-    if holds_voxels and count > stored.stat().st_size * BEST_COMPRESSION:
-        raise PathlungError("it is truncated: the header promises more voxels than it can hold")
     with _reader(path) as reader:
+        count = np.prod(_grid_of(reader, reader.GetNumberOfComponents()).shape)
+        if holds_voxels and count > stored.stat().st_size * BEST_COMPRESSION:
+            raise PathlungError("it is truncated: the header promises more voxels than it can hold")
         raster = from_image(reader.Execute())
     if holds_voxels:
         _check_compressed(path, stored, raster.voxels.nbytes)

@@ -89,9 +89,10 @@ def _filter(
 
 def _apply(image: np.ndarray, taps: list[Taps], band: np.ndarray) -> np.ndarray:
     low, high = AIR_HU, MAX_HU
-    if image.dtype != np.int16:
-        dtype = np.int16 if image.dtype == bool else np.float32
-        image, low, high = np.ascontiguousarray(image, dtype), -(10**9), 10**9
+    if image.dtype == bool:
+        image = image.view(np.uint8)
+    elif image.dtype != np.int16:
+        image, low, high = np.ascontiguousarray(image, np.float32), -(10**9), 10**9
     planes = np.ascontiguousarray(image).reshape(len(image), -1)
     planes.flags.writeable = False
     out = np.empty([len(first) for first, _, _ in taps], np.float32)

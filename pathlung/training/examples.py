@@ -79,7 +79,7 @@ def reference_shares(
     """How much of each working voxel is lung, and how much of it can be trusted as a label."""
 
     def share(mask: np.ndarray) -> np.ndarray:
-        return resample(mask.astype(np.int16), volume.edges_mm, chest.edges_mm)
+        return resample(mask, volume.edges_mm, chest.edges_mm)
 
     lung = share(reference.lung)
     known = (
@@ -94,7 +94,7 @@ def make_host(volume: Volume, chest: Chest, reference: Reference | None) -> Host
     """Where nobody drew, the aerated lung stands in for a reference (model-labelled)."""
     labels = pipeline.aerated_labels(volume, chest)
     if reference is not None:
-        added = resample(reference.lung.astype(np.int16), volume.edges_mm, chest.edges_mm)
+        added = resample(reference.lung, volume.edges_mm, chest.edges_mm)
         sides = nearest(
             split_sides(chest, chest.aerated | (added > 0.5)), chest.edges_mm, volume.edges_mm
         )

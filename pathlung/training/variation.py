@@ -25,7 +25,7 @@ class Host:
     @classmethod
     def of(cls, volume: Volume, labels: np.ndarray, region: Edges) -> "Host":
         edges = tuple(np.arange(e[0], e[-1] + HOST_MM / 2, HOST_MM) for e in region)
-        images = (volume.hu, (labels == 1).astype(np.int16), (labels == 2).astype(np.int16))
+        images = (volume.hu, labels == 1, labels == 2)
         return cls(np.stack([resample(image, volume.edges_mm, edges) for image in images], axis=-1))
 
     def reshaped(self, random: Random) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -15,6 +15,7 @@ from pathlung.volume import AIR_HU
 CROPS = ((80, 112), (96, 128), (112, 144), (144, 192))
 CROP_SHARES = (0.1, 0.65, 0.2, 0.05)
 REAL_SHARE = 0.15
+EMPHYSEMA_SHARE = 0.2
 # Air, no lung, and certainly so.
 OUTSIDE = torch.tensor([AIR_HU, 0, 0, 1.0])[:, None, None]
 UNITS = torch.tensor([1.0, WHOLE, WHOLE, WHOLE])[:, None, None]
@@ -49,7 +50,20 @@ def _in_view(crop: tuple[int, int], random: Random) -> Tensor:
     return torch.from_numpy(distance < random.uniform(35, 75))
 
 
-def varied(layers: Tensor, crop: tuple[int, int], random: Random) -> Tensor:
+def _add_emphysema(layers: Tensor, random: Random) -> None:
+    """Lung with no texture gets no first mask, and a network that never saw that follows suit."""
+    hu, mask, lung, _ = layers
+    coarse = torch.from_numpy(random.standard_normal((1, 1, 7, 9), np.float32))
+    field = functional.interpolate(coarse, hu.shape, mode="bicubic")[0, 0] + random.uniform(-0.5, 2)
+    share = field.clamp(0, random.uniform(0.6, 1))
+    # Vessels stay, unless it is a bulla.
+    densest = random.choice([-750, -750, -300])
+    hu += (random.uniform(-1015, -960) - hu) * share * lung * (hu < densest)
+    # Everywhere, or the edge of the faded part would give the label away.
+    mask *= 1 - share
+
+
+def _varied(layers: Tensor, crop: tuple[int, int], random: Random) -> Tensor:
     """One slice (4, y, x), moved at random into a crop."""
     grid = _grid(layers.shape[1:], crop, random)
     return functional.grid_sample((layers - OUTSIDE)[None], grid, align_corners=False)[0] + OUTSIDE
@@ -70,7 +84,9 @@ class Slices:
     def draw(self, crop: tuple[int, int], random: Random) -> Tensor:
         stored = np.load(self._files[random.choice(len(self._files), p=self._odds)], mmap_mode="r")
         layers = torch.from_numpy(stored[random.integers(len(stored))].astype(np.float32)) / UNITS
-        layers = varied(layers, crop, random)
+        layers = _varied(layers, crop, random)
+        if random.random() < EMPHYSEMA_SHARE:
+            _add_emphysema(layers, random)
         layers[0] += random.normal(0, 8)
         if random.random() < 0.08:
             layers = torch.where(_in_view(crop, random), layers, OUTSIDE)
