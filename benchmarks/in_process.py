@@ -14,7 +14,7 @@ from processes import print_table
 import pathlung
 from pathlung import pipeline, voting
 from pathlung.cohort.batch import BATCH
-from pathlung.cohort.manifest import Case
+from pathlung.cohort.cases import Case
 from pathlung.cohort.runner import Outcome
 from pathlung.evaluation.evaluate import EVALUATE
 from pathlung.evaluation.metrics import score

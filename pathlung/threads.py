@@ -16,6 +16,9 @@ from itertools import pairwise
 from threading import Semaphore
 from typing import Any
 
+# A stage takes milliseconds, so finer parts would cost more to hand out than they save.
+MOST_CHUNKS = 24
+
 
 @dataclass(frozen=True)
 class _Team:
@@ -101,6 +104,6 @@ def in_chunks(function: Callable[..., None], count: int, *arguments: Any) -> Non
     Each item's result must not depend on the ranges, so that thread counts cannot change it.
     """
     threads = thread_count()
-    pieces = max(1, min(count, 1 if threads == 1 else 3 * threads))
+    pieces = max(1, min(count, 1 if threads == 1 else 3 * threads, MOST_CHUNKS))
     bounds = [count * piece // pieces for piece in range(pieces + 1)]
     concurrently(*(partial(function, start, stop, *arguments) for start, stop in pairwise(bounds)))

@@ -80,3 +80,16 @@ def test_997_rois_from_one_scan_are_enough(data, method, source, target, tmp_pat
     )
     assert dice(lung & truth.drawn, truth.lung & truth.drawn) >= 0.94
     assert lung[truth.lesion].mean() >= 0.8
+
+
+@pytest.mark.parametrize(("case", "least"), [("covid_006", 0.975), ("lctsc_201", 0.965)])
+def test_the_unet_on_patients_that_it_never_saw_and_on_their_sparse_stacks(data, case, least):
+    folder = data / case
+    lesion = load(folder / "lesion.nii.gz") if case.startswith("covid") else None
+    truth = Reference.of(load(folder / "lung.nii.gz"), lesion)
+    drawn = np.ones_like(truth.lung) if truth.drawn is None else truth.drawn
+    image = sitk.ReadImage(folder / "ct.nii.gz")
+    for step, floor in ((1, least), (4, 0.96)):
+        lung = segment(image[:, :, ::step], method="unet").labels > 0
+        assert dice(lung & drawn[::step], (truth.lung & drawn)[::step]) >= floor
+        assert lesion is None or lung[truth.lesion[::step]].mean() >= 0.95

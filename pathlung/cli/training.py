@@ -1,7 +1,6 @@
 """Commands that make models."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -9,79 +8,8 @@ from pathlung.cli import options
 from pathlung.cli.options import PATH, note
 from pathlung.errors import PathlungError
 
-if TYPE_CHECKING:
-    from pathlung.cohort.manifest import Case
-    from pathlung.io.tables import Table
-
 SIMULATED_CHESTS = 500
 UNET_STEPS = 12_000
-
-
-def _cases(rows: "Table", table: Path, model: Path) -> list["Case"]:
-    from pathlung.cohort.manifest import read_manifest
-    from pathlung.io.atomic import check_outputs
-
-    cases = read_manifest(rows, masks="optional")
-    check_outputs([model], [table, *(path for case in cases for path in case.inputs)])
-    return cases
-
-
-def _train_unet(
-    cases: list["Case"], model: Path, simulated: int, steps: int, work: Path | None
-) -> None:
-    import shutil
-
-    from pathlung.io.atomic import new_folder, write_bytes
-    from pathlung.training.masks import prepare_examples
-    from pathlung.training.unet.slices import write_slices
-
-    try:
-        from pathlung.training.unet.export import export
-        from pathlung.training.unet.run import train_unet
-    except ImportError as error:
-        raise PathlungError(
-            f"training a U-Net needs {error.name}: install pathlung's `train-unet` extra"
-        ) from error
-    # It takes hours, so it can be resumed without having been asked to.
-    folder = work or model.with_name(f"{model.name}.pathlung-work")
-    note(f"working in {folder}; if this is cut off, the same command goes on from there")
-    with new_folder(folder):
-        patients = prepare_examples(cases, folder, write_slices, simulated, note)
-        files = [path for paths in patients.values() for path in paths]
-        write_bytes(model, export(train_unet(files, folder, steps, note)))
-    if not work:
-        shutil.rmtree(folder)
-
-
-def _train_forest(
-    rows: "Table", table: Path, model: Path, method: str, simulated: int, work: Path | None
-) -> None:
-    import tempfile
-
-    from pathlung.io.atomic import check_outputs
-    from pathlung.model import Settings
-    from pathlung.training import rois
-
-    if "observer1" not in rows.columns:
-        scans = rois.read_rois(rows)
-        check_outputs([model], [table, *(path for scan in scans for path in scan.case.inputs)])
-        trained, importances = rois.train_from_rois(scans, Settings(method), click.echo)
-    elif method == "paper":
-        raise PathlungError("the paper's method trains from ROIs; draw them with `pathlung sample`")
-    else:
-        from pathlung.training.cascade import fit_cascade
-        from pathlung.training.examples import write_examples
-        from pathlung.training.masks import prepare_examples
-
-        cases = _cases(rows, table, model)
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = work or Path(scratch)
-            patients = prepare_examples(cases, folder, write_examples, simulated, note)
-            trained, importances = fit_cascade(list(patients.values()), click.echo)
-    trained.save(model)
-    click.echo("feature importances:")
-    for name in sorted(importances, key=lambda name: -importances[name])[:24]:
-        click.echo(f"  {importances[name]:.3f}  {name}")
 
 
 @click.command()
@@ -115,17 +43,19 @@ def train(
     from pathlung.io.formats import check_extension
     from pathlung.io.tables import read_table
     from pathlung.threads import use_threads
+    from pathlung.training.train import make_forest, make_unet
 
     method = method or ("unet" if model.suffix.lower() == ".onnx" else "forest")
     check_extension(model, (".onnx" if method == "unet" else ".npz",))
     rows = read_table(table, root)
     with use_threads(threads):
-        if method != "unet":
-            _train_forest(rows, table, model, method, simulated, work)
-        elif "observer1" in rows.columns:
-            _train_unet(_cases(rows, table, model), model, simulated, steps, work)
-        else:
-            raise PathlungError(f"{table}: a U-Net trains from masks, in a column 'observer1'")
+        if method == "unet":
+            make_unet(rows, model, simulated, steps, work, note)
+            return
+        importances = make_forest(rows, model, method, simulated, work, note, click.echo)
+    click.echo("feature importances:")
+    for name in sorted(importances, key=lambda name: -importances[name])[:24]:
+        click.echo(f"  {importances[name]:.3f}  {name}")
 
 
 @click.command()

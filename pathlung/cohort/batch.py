@@ -4,8 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from pathlung.cohort.cases import Case
 from pathlung.cohort.discovery import find_cases
-from pathlung.cohort.manifest import Case, read_manifest
+from pathlung.cohort.manifest import read_manifest
 from pathlung.cohort.runner import Options, Outcome, Run, mask_bytes
 from pathlung.errors import PathlungError
 from pathlung.io.formats import is_volume_file

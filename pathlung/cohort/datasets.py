@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from pathlung.cohort.manifest import Case, case_name, distinguished
+from pathlung.cohort.cases import Case, case_name, distinguished
 from pathlung.errors import PathlungError
 from pathlung.io.formats import files_read, is_volume_file, reading
 from pathlung.io.tables import relative_path, table_bytes

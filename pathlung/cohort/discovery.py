@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pathlung.cohort.manifest import Case, case_name, distinguished
+from pathlung.cohort.cases import Case, case_name, distinguished
 from pathlung.cohort.workspace import STATE_FOLDER
 from pathlung.errors import PathlungError
 from pathlung.io.dicom.files import on_disk

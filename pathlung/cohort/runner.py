@@ -12,7 +12,7 @@ from typing import Any
 from tqdm import tqdm
 
 import pathlung
-from pathlung.cohort.manifest import Case, file_names
+from pathlung.cohort.cases import Case, file_names
 from pathlung.cohort.workers import explain, open_workers, run_jobs
 from pathlung.cohort.workspace import Workspace, fingerprint
 from pathlung.compute import COMPILING, is_compiled

@@ -4,7 +4,7 @@ import itertools
 from typing import Any
 
 from pathlung import pictures
-from pathlung.cohort.manifest import Case
+from pathlung.cohort.cases import Case
 from pathlung.cohort.runner import Options, Outcome, Run, mask_bytes
 from pathlung.errors import PathlungError
 from pathlung.evaluation.metrics import LOLA11_METRICS, METRICS, score

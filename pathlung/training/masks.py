@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import pathlung
-from pathlung.cohort.manifest import Case
+from pathlung.cohort.cases import Case
 from pathlung.cohort.workspace import fingerprint
 from pathlung.errors import naming
 from pathlung.io.atomic import make_folder, writing

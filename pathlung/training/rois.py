@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from pathlung import voting
-from pathlung.cohort.manifest import Case, read_scan_columns
+from pathlung.cohort.cases import Case
+from pathlung.cohort.manifest import read_scan_columns
 from pathlung.errors import PathlungError, naming
 from pathlung.io.formats import read_grid
 from pathlung.io.grid import Grid

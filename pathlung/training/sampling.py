@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pathlung.cohort.manifest import Case
+from pathlung.cohort.cases import Case
 from pathlung.errors import naming
 from pathlung.io.tables import relative_path, table_bytes
 from pathlung.stages.grid import convert_points

@@ -9,7 +9,8 @@ import pydicom
 from pydicom import uid
 
 from pathlung.errors import PathlungError
-from pathlung.io.dicom.files import File, Slice, frame_values
+from pathlung.io.dicom.files import File
+from pathlung.io.dicom.slices import Slice, frame_values
 from pathlung.threads import concurrently
 from pathlung.volume import AIR_HU
 

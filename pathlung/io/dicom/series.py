@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pathlung.errors import PathlungError
-from pathlung.io.dicom.files import PHASE_TAGS, Slice
+from pathlung.io.dicom.slices import PHASE_TAGS, Slice
 from pathlung.io.grid import Grid, check_size
 from pathlung.notice import Notice
 

@@ -9,9 +9,10 @@ import pydicom
 from skimage.draw import polygon
 
 from pathlung.errors import PathlungError
-from pathlung.io.dicom.files import frame_values, on_disk
+from pathlung.io.dicom.files import on_disk
 from pathlung.io.dicom.pixels import stored_frames
 from pathlung.io.dicom.series import Series
+from pathlung.io.dicom.slices import frame_values
 from pathlung.io.grid import Grid
 
 _LUNG = re.compile(r"lung|pulmo|poumon|lobe", re.IGNORECASE)

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from pathlung.errors import PathlungError
-from pathlung.io.dicom.files import find_slices, on_disk
+from pathlung.io.dicom.files import on_disk
 from pathlung.io.dicom.pixels import decode_slices
 from pathlung.io.dicom.series import Series, geometry_notices, sort_into_series
+from pathlung.io.dicom.slices import find_slices
 from pathlung.io.grid import Grid
 from pathlung.io.raster import Raster
 from pathlung.io.scan import Scan
