@@ -110,7 +110,9 @@ def finish(volume: Volume, votes: Votes) -> Stages:
         lambda: air_sides.spread(lung), lambda: smooth_fields(chest, field)
     )
     notices, labels = concurrently(
-        lambda: check_result(volume, chest, votes.probability, lung, sides),
+        lambda: check_result(
+            volume, chest, votes.probability, lung, sides, soft_rim=votes.soft_rim
+        ),
         lambda: draw_smoothed(volume, chest, fields, sides),
     )
     return Stages(chest, votes.images, votes.probability, sides, labels, notices)

@@ -7,12 +7,14 @@ import numpy as np
 from pathlung.errors import NoLungsError
 from pathlung.methods import AnyModel
 from pathlung.model import Model, Settings
+from pathlung.stages.bowel import without_bowel
 from pathlung.stages.chest import Chest
 from pathlung.stages.consensus import Consensus
 from pathlung.stages.context import describe_context
 from pathlung.stages.descriptors import as_matrix, describe_texture
 from pathlung.stages.grid import convert_points
 from pathlung.stages.merging import attached, weigh_votes
+from pathlung.stages.morphology import dilate
 from pathlung.stages.probes import Features
 from pathlung.stages.supervoxels import Supervoxels, slic
 from pathlung.threads import concurrently
@@ -57,6 +59,8 @@ class Votes:
     images: dict[str, np.ndarray]
     probability: np.ndarray
     diseased: np.ndarray
+    # See `check_result`.
+    soft_rim: bool = False
 
 
 def forest_votes(volume: Volume, chest: Chest, model: Model) -> Votes:
@@ -68,15 +72,17 @@ def forest_votes(volume: Volume, chest: Chest, model: Model) -> Votes:
 
 
 def network_votes(chest: Chest, probability: np.ndarray, threshold: float) -> Votes:
-    """The network alone says what is lung. The survey only tells which parts of that hold air."""
+    """The network says what is lung. One slice cannot show where a pocket of gas leads, though."""
     probability = probability * chest.body
     lung = attached(probability > threshold, chest.aerated)
-    aerated = lung & (chest.aerated | (chest.hu < SURE_AIR_HU))
-    if not aerated.any():
+    air = lung & (chest.aerated | (chest.hu < SURE_AIR_HU))
+    if not air.any():
         raise NoLungsError("the U-Net found no lung; a CT of the chest is needed")
+    aerated = without_bowel(chest.hu, air, air & chest.aerated)
     chest = replace(chest, aerated=aerated, airways=chest.airways & ~lung)
-    probability = np.where(aerated, 0, probability)
-    return Votes(chest, {}, probability, weigh_votes(probability, chest.body, threshold, 0, 0))
+    probability *= ~(aerated | dilate(air & ~aerated))
+    diseased = weigh_votes(probability, chest.body, threshold, 0, 0)
+    return Votes(chest, {}, probability, diseased, soft_rim=True)
 
 
 def vote(volume: Volume, chest: Chest, model: AnyModel) -> Votes:

@@ -90,6 +90,14 @@ def test_the_unet_on_patients_that_it_never_saw_and_on_their_sparse_stacks(data,
     drawn = np.ones_like(truth.lung) if truth.drawn is None else truth.drawn
     image = sitk.ReadImage(folder / "ct.nii.gz")
     for step, floor in ((1, least), (4, 0.96)):
-        lung = segment(image[:, :, ::step], method="unet").labels > 0
+        result = segment(image[:, :, ::step], method="unet")
+        lung = result.labels > 0
+        assert "uncertain" not in result.flags
         assert dice(lung & drawn[::step], (truth.lung & drawn)[::step]) >= floor
         assert lesion is None or lung[truth.lesion[::step]].mean() >= 0.95
+
+
+def test_the_unet_leaves_bowel_gas_out_and_owns_up_to_doubt(data):
+    lung = segment(data / "imlab_002/ct.nii.gz", method="unet").labels > 0
+    assert dice(lung, load(data / "imlab_002/lung.nii.gz") > 0) > 0.972
+    assert "uncertain" in segment(data / "ricord_1a/ct.nii.gz", method="unet").flags

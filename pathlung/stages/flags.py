@@ -14,7 +14,7 @@ PLAUSIBLE_ML = (1200, 9500)
 PLAUSIBLE_SIDE_SHARE = 0.25
 CUT_MM2 = 1000
 NARROWEST_SIDE_MM = 40
-UNCERTAIN_SHARE = 0.04
+UNCERTAIN_SHARE, UNCERTAIN_SHARE_OFF_THE_RIM = 0.04, 0.015
 DENSE_SHARE = 0.2
 
 
@@ -29,9 +29,11 @@ def _cut_area_mm2(volume: Volume, chest: Chest, lung: np.ndarray) -> float:
 
 
 def check_result(
-    volume: Volume, chest: Chest, probability: np.ndarray, lung: np.ndarray, sides: np.ndarray
-) -> list[Notice]:
-    """From arrays on the working grid."""
+    volume: Volume, chest: Chest, probability: np.ndarray, lung: np.ndarray, sides: np.ndarray, *,
+    soft_rim: bool,
+) -> list[Notice]:  # fmt: skip
+    """From arrays on the working grid. With `soft_rim`, a probability near one half beside aerated
+    lung is no doubt, but the share of that voxel that is lung."""
     notices = []
     lung_ml, air_ml = (
         np.bincount(sides[mask], minlength=3) * VOXEL_ML for mask in (lung, chest.aerated)
@@ -52,8 +54,10 @@ def check_result(
     if total_ml > PLAUSIBLE_ML[1] or (small and not cut):
         message = f"right {lung_ml[1]:.0f} mL and left {lung_ml[2]:.0f} mL are unusual for an adult"
         notices.append(Notice(message, "implausible_volume"))
-    doubtful_ml = np.count_nonzero((probability > 0.3) & (probability < 0.6)) * VOXEL_ML
-    if doubtful_ml > UNCERTAIN_SHARE * total_ml:
+    doubtful, share = (probability > 0.3) & (probability < 0.6), UNCERTAIN_SHARE
+    if soft_rim:
+        doubtful, share = doubtful & ~dilate(chest.aerated), UNCERTAIN_SHARE_OFF_THE_RIM
+    if (doubtful_ml := np.count_nonzero(doubtful) * VOXEL_ML) > share * total_ml:
         notices.append(
             Notice(f"{doubtful_ml:.0f} mL of tissue may or may not be lung", "uncertain")
         )
