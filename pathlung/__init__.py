@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from pathlung.methods import load_model
     from pathlung.result import Segmentation
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["NoLungsError", "PathlungError", "Segmentation", "load_model", "segment"]
 
 # Imported on first use, so that `pathlung --help` need not wait for numba.

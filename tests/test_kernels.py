@@ -12,6 +12,7 @@ from pathlung.measures import measure
 from pathlung.stages import components, connectedness, consensus, filters, morphology, probes
 from pathlung.stages.spine import Spine
 from pathlung.stages.supervoxels import slic
+from pathlung.threads import use_threads
 from pathlung.volume import Volume, even_edges
 
 
@@ -195,6 +196,16 @@ def test_supervoxels_fill_exactly_their_space(random, share):
     assert np.array_equal(found.labels > 0, space)
     assert np.array_equal(found.labels[*found.keypoints.T], numbers)
     assert found.mean_hu == pytest.approx([hu[found.labels == n].mean() for n in numbers], abs=0.01)
+
+
+def test_supervoxels_do_not_depend_on_threads(random):
+    hu = ndimage.gaussian_filter(random.normal(0, 1500, (70, 12, 13)), 2).astype(np.float32)
+    space = ndimage.gaussian_filter(random.normal(size=hu.shape), 2) > -0.03
+    found = []
+    for count in (1, 9):
+        with use_threads(count):
+            found.append(vars(slic(hu, space)))
+    assert all(np.array_equal(found[0][name], found[1][name]) for name in found[0])
 
 
 def test_measures_weigh_voxels_by_their_size(random):
