@@ -65,12 +65,12 @@ def concurrently(*tasks: Callable[[], Any]) -> list[Any]:
     errors: dict[int, BaseException] = {}
     helpers: list[Future[None]] = []
 
-    def work(*, recruit: bool) -> None:
+    # These must not refer to each other in a ring, or results would wait for the garbage collector.
+    def work(before_each: Callable[[], None]) -> None:
         with suppress(IndexError):
             while not errors:
                 number, task = waiting.popleft()
-                while recruit and len(helpers) < len(waiting) and team.idle.acquire(blocking=False):
-                    helpers.append(team.pool.submit(assist))
+                before_each()
                 try:
                     results[number] = task()
                 except BaseException as error:
@@ -78,12 +78,16 @@ def concurrently(*tasks: Callable[[], Any]) -> list[Any]:
 
     def assist() -> None:
         _team.set(team)
-        work(recruit=False)
+        work(lambda: None)
         team.idle.release()
+
+    def recruit() -> None:
+        while len(helpers) < len(waiting) and team.idle.acquire(blocking=False):
+            helpers.append(team.pool.submit(assist))
 
     with use_threads(None) as team:
         try:
-            work(recruit=True)
+            work(recruit)
         finally:
             waiting.clear()
         for helper in helpers:

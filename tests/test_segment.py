@@ -1,8 +1,10 @@
 """What comes out for a chest, through the Python API and the command."""
 
+import gc
 import json
 import multiprocessing
 import os
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -227,3 +229,18 @@ def test_the_demo_runs_again_but_spares_a_users_scan(tmp_path):
     (tmp_path / "ct.nii.gz").write_text("mine")
     assert "not demo's own" in refuse("demo", tmp_path)
     assert (tmp_path / "ct.nii.gz").read_text() == "mine"
+
+
+@pytest.mark.parametrize("method", ["forest", "unet"])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_memory_is_freed_without_the_garbage_collector(phantom, method, threads):
+    again(phantom, phantom.hu, method=method)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        again(phantom, phantom.hu, method=method, threads=threads)
+        left, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert left < 0.02 * peak
