@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py DATA --work DIR [--only peers sizes ...]
 
-DIR keeps the inputs that are made from DATA, about 3 GB. See peers.py for what must be installed.
+DIR keeps the inputs that are made from DATA, about 2 GB. See peers.py for what must be installed.
 """
 
 import argparse

@@ -10,7 +10,7 @@ from numba.core import caching, event, runtime
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-COMPILING = "pathlung: compiling for this machine, once; it takes about half a minute"
+COMPILING = "pathlung: compiling for this machine, once; it takes up to half a minute"
 # `_QuickCache` leans on numba's insides, so later releases get numba's own cache until tested.
 LAST_TESTED_NUMBA = (0, 68)
 
