@@ -11,7 +11,7 @@ import pytest
 import SimpleITK as sitk
 from dicom_writer import enhanced, item, make_slices, save_slices
 from pydicom import uid
-from support import ORIGIN_MM, dice, load, refuse, succeed
+from support import ORIGIN_MM, dice, load, refuse, run, succeed
 
 from pathlung import PathlungError, segment
 from pathlung.io.formats import read_scan
@@ -291,6 +291,16 @@ def test_a_seg_refers_to_its_source_and_reads_back(phantom, clean, multiframe, t
     assert np.array_equal(pixels, clean.labels)
     assert seg.PatientID == "SecretID"
     assert np.array_equal(MaskFile(folder / "lungs.dcm").read(read_scan(folder)), clean.labels)
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value")
+@pytest.mark.parametrize("tag", ["PatientName", "PatientBirthDate", "PatientSex"])
+def test_complaints_about_a_patients_tag_do_not_quote_it(phantom, tag, tmp_path):
+    with pydicom.config.disable_value_validation():
+        slices = make_slices(phantom.hu[20:60:4], (16, *phantom.spacing_mm[1:]), **{tag: "SECRET"})
+    done = run("segment", save_slices(tmp_path / "ct", slices), tmp_path / "lungs.dcm")
+    assert "SECRET" not in done.stderr.upper() and "Traceback" not in done.stderr
+    assert (tmp_path / "lungs.dcm").exists() or tag in done.stderr
 
 
 def test_a_seg_never_replaces_a_slice(folder, ct, tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -49,6 +50,8 @@ class File:
             ) from error
 
     def read(self, *, header_only: bool = False, tags: list[Any] | None = None) -> pydicom.Dataset:
+        # These libraries' complaints quote tag values, a patient's among them.
+        warnings.filterwarnings("ignore", module=r"pydicom|highdicom|pathlung\.io\.dicom")
         stop = _ends_header if header_only else None
         with self.open() as stream:
             dataset = pydicom.filereader.read_partial(stream, stop, None, True, tags)  # type: ignore[arg-type]

@@ -1,5 +1,6 @@
 """Write a DICOM SEG. It alone of our outputs carries patient tags, as the standard demands."""
 
+import re
 from pathlib import Path
 
 import highdicom
@@ -70,6 +71,11 @@ def write_seg(path: Path, labels: np.ndarray, series: object, *, binary: bool) -
                 series_description="Lungs (pathlung, research use only)",
             )
     except (AttributeError, ValueError) as error:
-        raise PathlungError(f"{path}: the series lacks what a DICOM SEG needs ({error})") from error
+        # Their own message may quote a patient's tag.
+        cause = str(error)
+        for element in sources[0].group_dataset(0x0010):
+            if value := str(element.value or "").strip():
+                cause = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", f"<{element.keyword}>", cause)
+        raise PathlungError(f"{path}: the series lacks what a DICOM SEG needs ({cause})") from None
     with writing(path) as temporary:
         seg.save_as(temporary)

@@ -1,6 +1,5 @@
 """The images that DICOM files hold, and where each lies, from their headers."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,8 +91,6 @@ def slices_of(file: File, header: pydicom.Dataset) -> Iterator[Slice]:
 
 
 def find_slices(path: Path) -> list[Slice]:
-    # pydicom's complaints quote tag values, a patient's among them.
-    warnings.filterwarnings("ignore", module="pydicom")
     slices: list[Slice] = []
     for file in list_files(path):
         with file.parsing(), pydicom.config.disable_value_validation():
