@@ -1,4 +1,4 @@
-"""Table 2 of Pang et al. on our scans: what the filter, the texture and the network each add.
+"""The U-Net paper's Table 2 on our scans: what the filter, the texture and the network each add.
 
     python benchmarks/ablation.py DATA --work DIR
 
@@ -18,6 +18,8 @@ from torch.nn import functional
 
 from pathlung import pipeline, voting
 from pathlung.cli.training import SIMULATED_CHESTS
+from pathlung.evaluation.metrics import score
+from pathlung.reference import Reference
 from pathlung.stages.grid import nearest
 from pathlung.training.masks import prepare_examples
 from pathlung.training.unet.export import export
@@ -55,13 +57,9 @@ ROWS = {
 }
 
 
-def overlap(mask, reference):
-    """Dice and sensitivity on the slices that were drawn."""
-    drawn = np.True_ if reference.drawn is None else reference.drawn
-    shared, found, true = (
-        np.count_nonzero(m & drawn) for m in (mask & reference.lung, mask, reference.lung)
-    )
-    return 2 * shared / (found + true), shared / true
+def overlap(volume, mask, reference):
+    scores = score(volume, Reference(mask), reference, surfaces=False)
+    return scores["dice"], scores["sensitivity"]
 
 
 def score_rows(case, models):
@@ -73,7 +71,7 @@ def score_rows(case, models):
     for name, probability in maps.items():
         own = nearest(probability > 0.5, chest.edges_mm, volume.edges_mm)
         labels = pipeline.finish(volume, voting.network_votes(chest, probability, 0.5)).labels
-        yield name, (*overlap(own, reference), *overlap(labels > 0, reference))
+        yield name, (*overlap(volume, own, reference), *overlap(volume, labels > 0, reference))
 
 
 def main():

@@ -18,6 +18,11 @@ def centres(edges: np.ndarray) -> np.ndarray:
     return (edges[1:] + edges[:-1]) / 2
 
 
+def slice_areas(mask: np.ndarray) -> np.ndarray:
+    """Voxels in each axial slice. numpy counts a whole array far faster than along an axis."""
+    return np.array([np.count_nonzero(plane) for plane in mask])
+
+
 @dataclass(frozen=True)
 class Volume:
     """Hounsfield units as int16, indexed (towards the head, the back, the patient's left).
@@ -49,7 +54,7 @@ class Volume:
     def volume_ml(self, mask: np.ndarray) -> float:
         depth, height, width = (np.diff(edges) for edges in self.edges_mm)
         if np.allclose(height, height[0]) and np.allclose(width, width[0]):
-            areas = np.array([np.count_nonzero(plane) for plane in mask]) * height[0] * width[0]
+            areas = slice_areas(mask) * height[0] * width[0]
         else:
             areas = np.array([height @ plane @ width for plane in mask])
         return float(areas @ depth) / 1000

@@ -69,9 +69,10 @@ def segment(
         _import_nibabel_alone()
     formats.check_extension(mask, formats.WRITABLE + (".dcm",) * (not formats.is_volume_file(ct)))
     images = {"pathology": pathology, "probability": probability}
+    loaded = None
     if stages:
-        names = STAGES[choose_model(method, model).settings.method]
-        images |= {name: stages / f"{name}.nii.gz" for name in names}
+        loaded = choose_model(method, model)
+        images |= {name: stages / f"{name}.nii.gz" for name in STAGES[loaded.settings.method]}
     figure = stages / "stages.png" if stages else None
     for image in filter(None, images.values()):
         formats.check_extension(image)
@@ -82,8 +83,9 @@ def segment(
         formats.check_scan_outputs(outputs, ct, *filter(None, [model]))
         _announce_compiling()
         result = pathlung.segment(
-            ct, method=method, model=model, threads=threads, series=series, orientation=orientation
-        )
+            ct, method=method, model=loaded or model, threads=threads, series=series,
+            orientation=orientation,
+        )  # fmt: skip
         with atomic.together():
             result.save(mask, labels=labels)
             for name, path in images.items():

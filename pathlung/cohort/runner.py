@@ -17,7 +17,7 @@ from pathlung.cohort.workers import explain, open_workers, run_jobs
 from pathlung.cohort.workspace import Workspace, fingerprint
 from pathlung.compute import COMPILING, is_compiled
 from pathlung.errors import PathlungError
-from pathlung.methods import AnyModel, choose_model
+from pathlung.methods import AnyModel, choose_model, shipped_model
 from pathlung.result import Segmentation
 from pathlung.threads import use_threads
 
@@ -77,7 +77,8 @@ def _warm_up(options: Options, threads: int) -> None:
         from pathlung.phantom import make_phantom
 
         chest = make_phantom((5.0, 5.0, 5.0))
-        for each in (None, model):
+        # The default forest alone uses every kernel of the stages.
+        for each in {each.name: each for each in (shipped_model("forest"), model)}.values():
             pathlung.segment(
                 chest.hu, spacing=chest.spacing_mm, model=each, threads=threads
             ).stats()

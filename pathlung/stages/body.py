@@ -4,7 +4,8 @@ import numpy as np
 
 from pathlung.stages.components import Components, connected_to, fill_holes
 from pathlung.stages.grid import VOXEL_MM
-from pathlung.stages.morphology import IN_PLANE, convex_slices, dilate, erode, slice_areas
+from pathlung.stages.morphology import IN_PLANE, convex_slices, dilate, erode
+from pathlung.volume import slice_areas
 
 TISSUE_HU = -400
 PARENCHYMA_HU = -960

@@ -5,7 +5,8 @@ import numpy as np
 from pathlung.stages.components import Components
 from pathlung.stages.connectedness import compete, darkness
 from pathlung.stages.grid import VOXEL_ML
-from pathlung.stages.morphology import bounding_box, dilate, erode, slice_areas
+from pathlung.stages.morphology import bounding_box, dilate, erode
+from pathlung.volume import slice_areas
 
 PURE_GAS_HU = -945
 PARENCHYMA_HU = -880

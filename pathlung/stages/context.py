@@ -5,10 +5,11 @@ import numpy as np
 from pathlung.stages.chest import Chest
 from pathlung.stages.filters import blur, halve
 from pathlung.stages.grid import VOXEL_MM
-from pathlung.stages.morphology import convex_slices, distance_to, slice_areas
+from pathlung.stages.morphology import convex_slices, distance_to
 from pathlung.stages.probes import AXES, CELL_MM, DIRECTIONS, Features, Probes, signed_distance
 from pathlung.stages.tissues import Tissues
 from pathlung.threads import concurrently
+from pathlung.volume import slice_areas
 
 
 def describe_context(chest: Chest, points: np.ndarray) -> Features:

@@ -54,11 +54,6 @@ def erode(mask: np.ndarray, steps: int = 1, axes: tuple[int, ...] = (0, 1, 2)) -
     return _grown(mask, steps, axes, 1)
 
 
-def slice_areas(mask: np.ndarray) -> np.ndarray:
-    """Voxels in each axial slice. numpy counts a whole array far faster than along an axis."""
-    return np.array([np.count_nonzero(plane) for plane in mask])
-
-
 def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:
     """The smallest box round the non-zero voxels; the whole array if there are none."""
     footprint = mask.max(axis=0)

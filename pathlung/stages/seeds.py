@@ -4,7 +4,8 @@ import numpy as np
 
 from pathlung.stages.components import Components
 from pathlung.stages.grid import VOXEL_ML, VOXEL_MM
-from pathlung.stages.morphology import IN_PLANE, bounding_box, dilate, erode, slice_areas
+from pathlung.stages.morphology import IN_PLANE, bounding_box, dilate, erode
+from pathlung.volume import slice_areas
 
 BAND_HU = (-700, -400)
 CANDIDATES = 16

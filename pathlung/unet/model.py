@@ -33,12 +33,11 @@ class UNetSettings:
 
 @dataclass(frozen=True)
 class Prediction:
-    """Shaped like the slices, but for `passes`: how often the network saw each of them."""
+    """Each is shaped like the slices."""
 
     denoised: np.ndarray
     first_mask: np.ndarray
     probability: np.ndarray
-    passes: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,6 @@ class UNetModel:
         spare = -size % MULTIPLE
         own = tuple(map(slice, spare // 2, spare // 2 + size))
         denoised, first, probability = np.empty((3, *hu.shape), np.float32)
-        passes = np.empty(len(hu), np.int64)
 
         def work(start: int, stop: int) -> None:
             for z in range(start, stop):
@@ -73,11 +71,11 @@ class UNetModel:
                 inputs[0] = AIR_HU
                 inputs[:, *own] = self.settings.recipe.inputs(hu[z : z + 1], self.first_mask)[0]
                 denoised[z], first[z] = inputs[:, *own]
-                passes[z] = self._refine(inputs)
+                self._refine(inputs)
                 probability[z] = inputs[1][own]
 
         in_chunks(work, len(hu))
-        return Prediction(denoised, first, probability, passes)
+        return Prediction(denoised, first, probability)
 
 
 def header(settings: UNetSettings, first_mask: FirstMask | None) -> str:

@@ -15,7 +15,7 @@ from pathlung.training.unet.optimiser import Optimiser
 
 BATCH = 12
 # So many of a batch come back with the network's own mask, to teach it the later passes.
-REPEATS = 2
+REPEATS = 3
 CHECKPOINT_STEPS = 25
 DENSE_HU = -500
 DENSE_WEIGHT, BORDER_WEIGHT = 1.5, 1.5
@@ -42,7 +42,7 @@ def _batch(network: nn.Module, slices: Slices, step: int, repeat: bool) -> Tenso
         network.eval()
         with torch.no_grad():
             # The first slice goes round twice, as before a third pass.
-            for count in (REPEATS + 1, 1):
+            for count in (REPEATS, 1):
                 batch[:count, 1] = network(batch[:count, :2]).softmax(1)[:, 1]
     return batch
 

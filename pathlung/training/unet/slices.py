@@ -9,7 +9,7 @@ from pathlung.stages.body import TISSUE_HU
 from pathlung.stages.chest import Chest
 from pathlung.training.disease import Random
 from pathlung.training.examples import make_host, reference_shares, simulate
-from pathlung.volume import Volume
+from pathlung.volume import Volume, slice_areas
 
 REAL_SLICES = "real.npy"
 # Shares are stored beside HU, as int16.
@@ -25,7 +25,7 @@ def _save(path: Path, hu: np.ndarray, lung: np.ndarray, known: np.ndarray) -> No
 
 def _choose(hu: np.ndarray, lung: np.ndarray, random: Random) -> np.ndarray:
     """Slices with dense lung most often, and those beyond the lungs least."""
-    dense = np.count_nonzero(lung & (hu > TISSUE_HU), axis=(1, 2))
+    dense = slice_areas(lung & (hu > TISSUE_HU))
     odds = 1 + lung.any(axis=(1, 2)) + np.minimum(dense / 150, 2)
     count = min(SLICES_PER_CHEST, len(hu))
     return random.choice(len(hu), count, replace=False, p=odds / odds.sum())
