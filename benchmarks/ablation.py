@@ -16,11 +16,12 @@ from processes import print_table
 from torch import nn
 from torch.nn import functional
 
-from pathlung import pipeline, voting
+from pathlung import pipeline
+from pathlung.cases.reference import Reference
 from pathlung.cli.training import SIMULATED_CHESTS
 from pathlung.evaluation.metrics import score
-from pathlung.reference import Reference
-from pathlung.stages.grid import nearest
+from pathlung.forest import voting
+from pathlung.imaging.grid import nearest
 from pathlung.training.masks import prepare_examples
 from pathlung.training.unet.export import export
 from pathlung.training.unet.network import FOLD, WIDTHS, Encoder, UNet

@@ -17,17 +17,18 @@ import solid_lung
 from cases import MANIFESTS, read_cases, unseen_by_unet
 from processes import print_table
 
-from pathlung import pipeline, voting
+from pathlung import pipeline
+from pathlung.anatomy.sides import split_sides
+from pathlung.cases.reference import Reference
 from pathlung.cli.training import SIMULATED_CHESTS
+from pathlung.compute.threads import concurrently
 from pathlung.evaluation.metrics import score
+from pathlung.forest import voting
+from pathlung.forest.model import Settings
+from pathlung.imaging.grid import nearest
+from pathlung.imaging.morphology import dilate
 from pathlung.io.tables import read_table, table_bytes
 from pathlung.methods import load_model, shipped_model
-from pathlung.model import Settings
-from pathlung.reference import Reference
-from pathlung.stages.grid import nearest
-from pathlung.stages.morphology import dilate
-from pathlung.stages.sides import split_sides
-from pathlung.threads import concurrently
 from pathlung.training import cascade, masks, rois
 from pathlung.training.examples import write_examples
 from pathlung.volume import Volume, even_edges

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pathlung.cohort.manifest import read_manifest
+from pathlung.cases.manifest import read_manifest
 from pathlung.io.tables import read_table
 
 MANIFESTS = Path(__file__).parent.parent / "data_manifests"

@@ -12,18 +12,19 @@ import radiomics_oracle
 from processes import print_table
 
 import pathlung
-from pathlung import pipeline, voting
+from pathlung import pipeline
+from pathlung.cases.case import Case
+from pathlung.cases.reference import Reference
 from pathlung.cohort.batch import BATCH
-from pathlung.cohort.cases import Case
 from pathlung.cohort.runner import Outcome
+from pathlung.compute.threads import use_threads
 from pathlung.evaluation.evaluate import EVALUATE
 from pathlung.evaluation.metrics import score
-from pathlung.forest import Forest
+from pathlung.forest import voting
+from pathlung.forest.consensus import Consensus
+from pathlung.forest.trees import Forest
 from pathlung.io.formats import read_scan
-from pathlung.reference import Reference
-from pathlung.stages.consensus import Consensus
 from pathlung.stages.texture import TextureSettings, describe_patches
-from pathlung.threads import use_threads
 
 STAGES = {
     "working grid and body": (pipeline, "locate_chest"),

@@ -17,14 +17,15 @@ from accuracy import fold_models, folds
 from cases import read_cases
 from processes import print_table
 
-from pathlung import pipeline, voting
+from pathlung import pipeline
+from pathlung.cases.reference import Reference
+from pathlung.compute.threads import use_threads
 from pathlung.evaluation.metrics import score
-from pathlung.reference import Reference
+from pathlung.forest import voting
+from pathlung.imaging.filters import resample
+from pathlung.imaging.grid import nearest
 from pathlung.stages.descriptors import as_matrix, describe_texture
-from pathlung.stages.filters import resample
-from pathlung.stages.grid import nearest
 from pathlung.stages.merging import weigh_votes
-from pathlung.threads import use_threads
 
 STEPS_MM = (2.5, 5, 7.5, 10, 15, 20)
 

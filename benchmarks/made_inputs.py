@@ -8,11 +8,11 @@ import numpy as np
 from cases import MANIFESTS, read_cases
 from pydicom import dcmread, uid
 
+from pathlung.imaging.filters import resample
 from pathlung.io.atomic import writing
 from pathlung.io.formats import read_raster, read_scan, write_raster
 from pathlung.io.grid import Grid
 from pathlung.io.tables import read_table, table_bytes
-from pathlung.stages.filters import resample
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 import dicom_writer

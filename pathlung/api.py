@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pathlung import pipeline
+from pathlung.compute.threads import concurrently, use_threads
 from pathlung.errors import PathlungError, naming
 from pathlung.io.formats import read_scan
 from pathlung.io.memory import from_memory, is_nibabel, is_sitk
@@ -15,7 +16,6 @@ from pathlung.io.scan import Scan
 from pathlung.methods import AnyModel, choose_model
 from pathlung.result import Segmentation
 from pathlung.stages.chest import Chest
-from pathlung.threads import concurrently, use_threads
 
 
 def segment(

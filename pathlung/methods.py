@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from pathlung.errors import PathlungError, naming
-from pathlung.model import LARGEST_MODEL_BYTES, Model, parse_forests
+from pathlung.forest.model import LARGEST_MODEL_BYTES, Model, parse_forests
 
 if TYPE_CHECKING:
     from pathlung.unet.model import UNetModel

@@ -4,28 +4,28 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pathlung.anatomy.airways import find_airways
+from pathlung.anatomy.body import TISSUE_HU, find_body
+from pathlung.anatomy.bowel import without_bowel
+from pathlung.anatomy.posture import contradicted_axes
+from pathlung.anatomy.sides import AirSides, split_sides
+from pathlung.anatomy.spine import Spine, find_spine
+from pathlung.compute.threads import concurrently
 from pathlung.errors import NoLungsError
+from pathlung.forest.tissues import map_tissues
+from pathlung.forest.voting import Votes, vote
+from pathlung.imaging.grid import VOXEL_MM, crop_edges, working_grid
+from pathlung.imaging.morphology import bounding_box
 from pathlung.methods import AnyModel
 from pathlung.notice import Notice
-from pathlung.stages.airways import find_airways
-from pathlung.stages.body import TISSUE_HU, find_body
-from pathlung.stages.boundary import draw_boundary, draw_smoothed, smooth_fields
-from pathlung.stages.bowel import without_bowel
+from pathlung.outline.boundary import draw_boundary, draw_smoothed, smooth_fields
+from pathlung.outline.flags import check_result
 from pathlung.stages.chest import Chest
 from pathlung.stages.connectedness import connected_mask
-from pathlung.stages.flags import check_result
-from pathlung.stages.grid import VOXEL_MM, crop_edges, working_grid
 from pathlung.stages.merging import merge
-from pathlung.stages.morphology import bounding_box
-from pathlung.stages.posture import contradicted_axes
 from pathlung.stages.ribcage import RibCage, find_rib_cage
 from pathlung.stages.seeds import find_seeds, lung_cores
-from pathlung.stages.sides import AirSides, split_sides
-from pathlung.stages.spine import Spine, find_spine
-from pathlung.stages.tissues import map_tissues
-from pathlung.threads import concurrently
 from pathlung.volume import Edges, Volume
-from pathlung.voting import Votes, vote
 
 # How far solid lung may reach above and below the last aerated lung.
 CHEST_MARGIN_MM = 90

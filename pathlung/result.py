@@ -9,15 +9,15 @@ import numpy as np
 
 import pathlung
 from pathlung import pipeline
+from pathlung.compute.threads import use_threads
 from pathlung.errors import PathlungError
+from pathlung.imaging.grid import nearest
+from pathlung.imaging.morphology import dilate
 from pathlung.io.formats import check_scan_outputs, write_raster
 from pathlung.io.scan import Scan
-from pathlung.measures import THRESHOLDS_HU, measure
+from pathlung.measures.density import THRESHOLDS_HU, measure
 from pathlung.methods import AnyModel
 from pathlung.stages.connectedness import strength_map
-from pathlung.stages.grid import nearest
-from pathlung.stages.morphology import dilate
-from pathlung.threads import use_threads
 
 if TYPE_CHECKING:
     import nibabel
@@ -119,14 +119,14 @@ class Segmentation:
 
     def picture(self) -> "Image":
         """The outline and the added disease over the CT, in three planes."""
-        from pathlung.pictures import focus_point, lung_layers, three_planes
+        from pathlung.reports.pictures import focus_point, lung_layers, three_planes
 
         labels, added = self.stages.labels, self.upright("pathology")
         layers = lung_layers(labels, added)
         return three_planes(self.scan.volume, layers, labels, focus_point(labels, added))
 
     def _repr_png_(self) -> bytes:
-        from pathlung.pictures import png_bytes
+        from pathlung.reports.pictures import png_bytes
 
         return png_bytes(self.picture())
 

@@ -6,7 +6,7 @@ import pytest
 from support import Chest, save_nifti, write_csv
 
 import pathlung
-from pathlung.phantom import make_phantom
+from pathlung.simulation.phantom import make_phantom
 
 # Three different steps and sizes, so that a swapped axis cannot hide.
 SPACING_MM = (4.0, 2.25, 2.0)

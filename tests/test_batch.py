@@ -13,7 +13,7 @@ import pytest
 from dicom_writer import make_slices, save_slices
 from support import COMMAND, load, read_csv, refuse, succeed, write_csv
 
-from pathlung.cohort.discovery import find_cases
+from pathlung.cases.discovery import find_cases
 
 
 def cohort(ct, folder, count):

@@ -5,8 +5,8 @@ from medpy.metric import binary
 from scipy import ndimage
 from support import dice, nifti, read_csv, refuse, save_nifti, succeed, write_csv
 
+from pathlung.cases.reference import Reference
 from pathlung.evaluation.metrics import score
-from pathlung.reference import Reference
 from pathlung.volume import Volume, even_edges
 
 SHAPE, SPACING = (20, 30, 40), (2.5, 1.0, 0.8)

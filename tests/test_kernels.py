@@ -8,11 +8,13 @@ from scipy import ndimage
 from scipy.spatial import Delaunay
 from skimage.segmentation import slic as reference_slic
 
-from pathlung.measures import measure
-from pathlung.stages import components, connectedness, consensus, filters, morphology, probes
-from pathlung.stages.spine import Spine
+from pathlung.anatomy.spine import Spine
+from pathlung.compute.threads import use_threads
+from pathlung.forest import consensus, probes
+from pathlung.imaging import components, filters, morphology
+from pathlung.measures.density import measure
+from pathlung.stages import connectedness
 from pathlung.stages.supervoxels import slic
-from pathlung.threads import use_threads
 from pathlung.volume import Volume, even_edges
 
 

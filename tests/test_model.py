@@ -5,8 +5,8 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 from pathlung import PathlungError, load_model, segment
+from pathlung.forest.model import Model, Settings
 from pathlung.methods import shipped_model
-from pathlung.model import Model, Settings
 from pathlung.training.fitting import fit_forest, forest_of
 
 NAMES = ("mean", "variance", "minimum")

@@ -14,7 +14,7 @@ import SimpleITK as sitk
 from support import COMMAND, load, refuse, succeed
 
 import pathlung
-from pathlung.compute import LAST_TESTED_NUMBA
+from pathlung.compute.kernels import LAST_TESTED_NUMBA
 from pathlung.io.atomic import together, write_bytes, writing
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits and signals")

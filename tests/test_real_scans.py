@@ -7,9 +7,9 @@ import SimpleITK as sitk
 from support import dice, load, succeed, write_csv
 
 from pathlung import segment
+from pathlung.cases.reference import Reference
 from pathlung.io.formats import read_raster, read_scan
 from pathlung.io.masks import MaskFile
-from pathlung.reference import Reference
 
 
 def test_every_scan_is_segmented_with_its_lung_in_the_hull(data):

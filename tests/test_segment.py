@@ -17,8 +17,9 @@ from scipy import ndimage
 from support import dice, load, nifti, refuse, succeed
 
 import pathlung
-from pathlung.phantom import make_phantom
-from pathlung.stages import boundary, merging
+from pathlung.outline import boundary
+from pathlung.simulation.phantom import make_phantom
+from pathlung.stages import merging
 from pathlung.volume import Volume, centres
 
 

@@ -5,8 +5,8 @@ import pytest
 from support import ORIGIN_MM, save_nifti
 
 from pathlung import PathlungError
-from pathlung.cohort.cases import file_names
-from pathlung.cohort.manifest import read_manifest
+from pathlung.cases.case import file_names
+from pathlung.cases.manifest import read_manifest
 from pathlung.io.tables import read_table, table_bytes
 from pathlung.training.rois import read_rois
 

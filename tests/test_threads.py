@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from pathlung.threads import concurrently, in_chunks, use_threads
+from pathlung.compute.threads import concurrently, in_chunks, use_threads
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])

@@ -3,7 +3,7 @@ import pytest
 from support import dice, load, read_csv, refuse, succeed, write_csv
 
 from pathlung import load_model, segment
-from pathlung.training import disease
+from pathlung.simulation import disease
 from pathlung.training.examples import make_host
 
 
@@ -64,7 +64,7 @@ def test_a_bad_row_stops_training_with_no_model(ct, tmp_path):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_simulated_disease_stays_in_the_lung_that_it_labels(clean, seed):
-    from pathlung.stages.morphology import dilate
+    from pathlung.imaging.morphology import dilate
 
     random = np.random.default_rng(seed)
     hu, lung, sides = make_host(clean.scan.volume, clean.stages.chest, None).reshaped(random)

@@ -8,9 +8,9 @@ import pytest
 from support import COMMAND, dice, refuse, require, succeed, write_csv
 
 from pathlung import load_model, segment
-from pathlung.reference import Reference
-from pathlung.stages.filters import resample
-from pathlung.threads import use_threads
+from pathlung.cases.reference import Reference
+from pathlung.compute.threads import use_threads
+from pathlung.imaging.filters import resample
 from pathlung.training.unet.slices import write_slices
 from pathlung.unet.model import parse_unet
 

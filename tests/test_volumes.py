@@ -15,7 +15,7 @@ from support import dice, load, nifti, refuse, save_nifti, succeed
 
 from pathlung import NoLungsError, PathlungError, segment
 from pathlung.io.formats import read_raster, read_scan
-from pathlung.phantom import make_phantom
+from pathlung.simulation.phantom import make_phantom
 
 ORIENTATIONS = [
     np.column_stack([order, signs])

@@ -67,7 +67,7 @@ def evaluate(
 
     Columns: case, dataset, image, observer1; optionally observer2..., lesion and prediction.
     """
-    from pathlung.cohort.manifest import read_manifest
+    from pathlung.cases.manifest import read_manifest
     from pathlung.cohort.runner import Options
     from pathlung.evaluation.evaluate import EVALUATE, summary_of
     from pathlung.evaluation.summary import table_iv
@@ -99,7 +99,7 @@ def evaluate(
 )
 def manifest(dataset: str, root: Path, table: Path, observers: tuple[Path, ...]) -> None:
     """List a downloaded public data set as a manifest."""
-    from pathlung.cohort.datasets import make_manifest
+    from pathlung.cases.datasets import make_manifest
     from pathlung.io.atomic import check_outputs, write_bytes
 
     content, listed, counts = make_manifest(dataset, root, table, list(observers))

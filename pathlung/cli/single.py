@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def _announce_compiling() -> None:
-    from pathlung.compute import COMPILING, on_first_compile
+    from pathlung.compute.kernels import COMPILING, on_first_compile
 
     on_first_compile(lambda: note(COMPILING))
 
@@ -33,7 +33,7 @@ def _import_nibabel_alone() -> None:
 
 def _write_picture(result: "Segmentation", path: Path) -> None:
     from pathlung.io.atomic import write_bytes
-    from pathlung.pictures import png_bytes
+    from pathlung.reports.pictures import png_bytes
 
     write_bytes(path, png_bytes(result.picture()))
 
@@ -96,8 +96,8 @@ def segment(
             if picture:
                 _write_picture(result, picture)
             if figure:
-                from pathlung.pictures import png_bytes
-                from pathlung.stage_figure import stage_figure
+                from pathlung.reports.pictures import png_bytes
+                from pathlung.reports.stage_figure import stage_figure
 
                 atomic.write_bytes(figure, png_bytes(stage_figure(result)))
     for warning in result.warnings:
@@ -123,7 +123,7 @@ def demo(folder: Path) -> None:
 
     from pathlung.cohort.workspace import Workspace
     from pathlung.io.formats import write_raster
-    from pathlung.phantom import make_phantom
+    from pathlung.simulation.phantom import make_phantom
 
     workspace, names = Workspace(folder, "demo"), ["ct.nii.gz", "mask.nii.gz", "picture.png"]
     # A user's own ct.nii.gz may well be there already.

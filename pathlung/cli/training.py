@@ -40,9 +40,9 @@ def train(
 
     MODEL ends in .npz for a forest, and in .onnx for a U-Net.
     """
+    from pathlung.compute.threads import use_threads
     from pathlung.io.formats import check_extension
     from pathlung.io.tables import read_table
-    from pathlung.threads import use_threads
     from pathlung.training.train import make_forest, make_unet
 
     method = method or ("unet" if model.suffix.lower() == ".onnx" else "forest")
@@ -66,10 +66,10 @@ def train(
 @options.threads
 def sample(manifest: Path, rois: Path, count: int, seed: int, threads: int | None) -> None:
     """Draw a table of ROIs from each case's first observer."""
-    from pathlung.cohort.manifest import read_manifest
+    from pathlung.cases.manifest import read_manifest
+    from pathlung.compute.threads import use_threads
     from pathlung.io.atomic import check_outputs, write_bytes
     from pathlung.io.tables import read_table
-    from pathlung.threads import use_threads
     from pathlung.training.sampling import sample_rois
 
     cases = read_manifest(read_table(manifest), masks="optional")

@@ -1,1 +1,1 @@
-"""Many scans at once: finding them, running them, and reporting on them."""
+"""Many scans at once: workers and output folders."""

@@ -4,15 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pathlung.cohort.cases import Case
-from pathlung.cohort.discovery import find_cases
-from pathlung.cohort.manifest import read_manifest
+from pathlung.cases.case import Case
+from pathlung.cases.discovery import find_cases
+from pathlung.cases.manifest import read_manifest
 from pathlung.cohort.runner import Options, Outcome, Run, mask_bytes
 from pathlung.errors import PathlungError
 from pathlung.io.formats import is_volume_file
 from pathlung.io.tables import read_table, table_bytes
-from pathlung.measures import MEASURES, PARTS
-from pathlung.pictures import png_bytes
+from pathlung.measures.density import MEASURES, PARTS
+from pathlung.reports.pictures import png_bytes
 
 NUMBERS = {
     measure if part == "both" else f"{part}_{measure}": (part, measure)
@@ -62,7 +62,7 @@ def _row(outcome: Outcome) -> dict[str, Any]:
 
 
 def _summarise(outcomes: list[Outcome]) -> tuple[bytes, ...]:
-    from pathlung.cohort.report import batch_report
+    from pathlung.reports.batch import batch_report
 
     rows = [_row(outcome) for outcome in outcomes]
     return table_bytes(COLUMNS, rows), batch_report(rows)

@@ -12,14 +12,14 @@ from typing import Any
 from tqdm import tqdm
 
 import pathlung
-from pathlung.cohort.cases import Case, file_names
+from pathlung.cases.case import Case, file_names
 from pathlung.cohort.workers import explain, open_workers, run_jobs
 from pathlung.cohort.workspace import Workspace, fingerprint
-from pathlung.compute import COMPILING, is_compiled
+from pathlung.compute.kernels import COMPILING, is_compiled
+from pathlung.compute.threads import use_threads
 from pathlung.errors import PathlungError
 from pathlung.methods import AnyModel, choose_model, shipped_model
 from pathlung.result import Segmentation
-from pathlung.threads import use_threads
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _run(job: Job, case: Case, options: Options, threads: int) -> Any:
 def _warm_up(options: Options, threads: int) -> None:
     model = options.load_model()
     if not is_compiled():
-        from pathlung.phantom import make_phantom
+        from pathlung.simulation.phantom import make_phantom
 
         chest = make_phantom((5.0, 5.0, 5.0))
         # The default forest alone uses every kernel of the stages.

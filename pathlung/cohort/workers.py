@@ -13,8 +13,8 @@ from typing import Any
 
 import psutil
 
+from pathlung.compute.threads import available_cores
 from pathlung.errors import PathlungError
-from pathlung.threads import available_cores
 
 # A scan of 512x512x1000 with its pictures fits in this.
 WORKER_BYTES = 2.5e9

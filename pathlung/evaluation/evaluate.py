@@ -3,8 +3,8 @@
 import itertools
 from typing import Any
 
-from pathlung import pictures
-from pathlung.cohort.cases import Case
+from pathlung.cases.case import Case
+from pathlung.cases.reference import Reference
 from pathlung.cohort.runner import Options, Outcome, Run, mask_bytes
 from pathlung.errors import PathlungError
 from pathlung.evaluation.metrics import LOLA11_METRICS, METRICS, score
@@ -12,7 +12,7 @@ from pathlung.evaluation.summary import Rows, summarise
 from pathlung.io.formats import read_raster
 from pathlung.io.scan import Scan
 from pathlung.io.tables import table_bytes
-from pathlung.reference import Reference
+from pathlung.reports import pictures
 
 
 def evaluate_case(case: Case, options: Options) -> tuple[dict[str, Any], dict[str, bytes]]:
@@ -71,7 +71,7 @@ def summary_of(outcomes: list[Outcome]) -> Rows:
 
 
 def _summarise(outcomes: list[Outcome]) -> tuple[bytes, ...]:
-    from pathlung.evaluation.report import evaluation_report
+    from pathlung.reports.evaluation import evaluation_report
 
     rows, failed = _rows(outcomes, "scores"), [outcome for outcome in outcomes if outcome.error]
     if not rows:

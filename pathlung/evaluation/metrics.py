@@ -6,10 +6,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from pathlung.reference import Reference
-from pathlung.stages.morphology import Box, bounding_box, erode
-from pathlung.stages.sides import SIDES
-from pathlung.threads import concurrently
+from pathlung.anatomy.sides import SIDES
+from pathlung.cases.reference import Reference
+from pathlung.compute.threads import concurrently
+from pathlung.imaging.morphology import Box, bounding_box, erode
 from pathlung.volume import Volume, centres
 
 METRICS = (

@@ -1,1 +1,1 @@
-"""The steps of the method. Each takes arrays and settings and returns arrays."""
+"""The steps of the keypoint paper, one a file. Each takes and returns arrays."""

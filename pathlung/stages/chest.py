@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pathlung.anatomy.spine import Spine
+from pathlung.forest.tissues import Tissues
 from pathlung.stages.ribcage import RibCage
-from pathlung.stages.spine import Spine
-from pathlung.stages.tissues import Tissues
 from pathlung.volume import Edges
 
 

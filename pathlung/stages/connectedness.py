@@ -6,8 +6,8 @@ weakest link, and a voxel's connectedness is the strength of its best path to a 
 
 import numpy as np
 
-from pathlung.compute import kernel
-from pathlung.stages.components import connected_to
+from pathlung.compute.kernels import kernel
+from pathlung.imaging.components import connected_to
 
 MEAN_HU = -550
 SIGMA_HU = 150

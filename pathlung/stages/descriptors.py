@@ -3,8 +3,8 @@
 import numpy as np
 
 from pathlung.errors import PathlungError
+from pathlung.forest.probes import Features
 from pathlung.stages import texture
-from pathlung.stages.probes import Features
 from pathlung.volume import AIR_HU, MAX_HU
 
 

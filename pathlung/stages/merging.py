@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from pathlung.imaging.components import Components, fill_holes
+from pathlung.imaging.filters import blur, halve
+from pathlung.imaging.grid import VOXEL_ML, VOXEL_MM
+from pathlung.imaging.morphology import dilate
 from pathlung.stages.chest import Chest
-from pathlung.stages.components import Components, fill_holes
-from pathlung.stages.filters import blur, halve
-from pathlung.stages.grid import VOXEL_ML, VOXEL_MM
-from pathlung.stages.morphology import dilate
 
 SMOOTHING_VOXELS = 1.2
 # Dense tissue that touches no aerated lung is believed only in bulk.

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pathlung.stages.filters import blur
-from pathlung.stages.grid import VOXEL_MM
-from pathlung.stages.morphology import IN_PLANE, NORMALS, erode, polygons, support
-from pathlung.stages.spine import Spine
+from pathlung.anatomy.spine import Spine
+from pathlung.imaging.filters import blur
+from pathlung.imaging.grid import VOXEL_MM
+from pathlung.imaging.morphology import IN_PLANE, NORMALS, erode, polygons, support
 
 RIB_HU = 130
 # Rays start this far in front of the spine, from where the whole chest wall is in view.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pathlung.stages.components import Components
-from pathlung.stages.grid import VOXEL_ML, VOXEL_MM
-from pathlung.stages.morphology import IN_PLANE, bounding_box, dilate, erode
+from pathlung.imaging.components import Components
+from pathlung.imaging.grid import VOXEL_ML, VOXEL_MM
+from pathlung.imaging.morphology import IN_PLANE, bounding_box, dilate, erode
 from pathlung.volume import slice_areas
 
 BAND_HU = (-700, -400)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pathlung.compute import kernel
-from pathlung.stages.grid import VOXEL_MM
-from pathlung.threads import concurrently, in_chunks
+from pathlung.compute.kernels import kernel
+from pathlung.compute.threads import concurrently, in_chunks
+from pathlung.imaging.grid import VOXEL_MM
 
 STEP_MM = 7.5
 # The difference in HU that weighs as much as one step of distance.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pathlung.compute import kernel
-from pathlung.threads import in_chunks
+from pathlung.compute.kernels import kernel
+from pathlung.compute.threads import in_chunks
 
 GLCM_NAMES = (
     "energy", "entropy", "correlation", "idm", "inertia", "cluster_shade", "cluster_prominence",

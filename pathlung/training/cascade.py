@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from pathlung.compute.threads import concurrently
 from pathlung.errors import PathlungError
-from pathlung.model import Model
+from pathlung.forest.model import Model
 from pathlung.stages.descriptors import as_matrix
-from pathlung.threads import concurrently
 from pathlung.training.examples import REAL_EXAMPLE, SETTINGS, UNKNOWN, Example
 from pathlung.training.fitting import Fit, describe_accuracy, fit_forest
 

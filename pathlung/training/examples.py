@@ -8,21 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
-from pathlung import pipeline, voting
+from pathlung import pipeline
+from pathlung.anatomy.sides import split_sides
+from pathlung.anatomy.spine import Spine
+from pathlung.cases.reference import Reference
 from pathlung.errors import NoLungsError
-from pathlung.model import Settings
-from pathlung.reference import Reference
+from pathlung.forest import voting
+from pathlung.forest.consensus import Consensus
+from pathlung.forest.model import Settings
+from pathlung.imaging.filters import blur, resample
+from pathlung.imaging.grid import VOXEL_MM, nearest
+from pathlung.simulation.disease import Random, add_disease
+from pathlung.simulation.mimics import add_mimics
+from pathlung.simulation.variation import Host, vary_scanner, vary_tissues
 from pathlung.stages.chest import Chest
-from pathlung.stages.consensus import Consensus
 from pathlung.stages.descriptors import as_matrix
-from pathlung.stages.filters import blur, resample
-from pathlung.stages.grid import VOXEL_MM, nearest
-from pathlung.stages.sides import split_sides
-from pathlung.stages.spine import Spine
 from pathlung.stages.supervoxels import Supervoxels, slic
-from pathlung.training.disease import Random, add_disease
-from pathlung.training.mimics import add_mimics
-from pathlung.training.variation import Host, vary_scanner, vary_tissues
 from pathlung.volume import Volume, even_edges
 
 # Below one half, because a missed tumour is worse than a vessel too many.

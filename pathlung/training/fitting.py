@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from pathlung.forest import Forest
-from pathlung.threads import concurrently
+from pathlung.compute.threads import concurrently
+from pathlung.forest.trees import Forest
 
 # Table II.
 TREES = 70

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 import pathlung
-from pathlung.cohort.cases import Case
+from pathlung.cases.case import Case
+from pathlung.cases.reference import Reference
 from pathlung.cohort.workspace import fingerprint
+from pathlung.compute.threads import concurrently
 from pathlung.errors import naming
 from pathlung.io.atomic import make_folder, writing
-from pathlung.reference import Reference
 from pathlung.stages.chest import Chest
-from pathlung.threads import concurrently
 from pathlung.volume import Volume
 
 # One chest has only so much to teach.

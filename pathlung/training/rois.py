@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from pathlung import voting
-from pathlung.cohort.cases import Case
-from pathlung.cohort.manifest import read_scan_columns
+from pathlung.cases.case import Case
+from pathlung.cases.manifest import read_scan_columns
+from pathlung.compute.threads import concurrently
 from pathlung.errors import PathlungError, naming
+from pathlung.forest import voting
+from pathlung.forest.model import Model, Settings
+from pathlung.imaging.grid import convert_points
 from pathlung.io.formats import read_grid
 from pathlung.io.grid import Grid
 from pathlung.io.tables import Row, Table
-from pathlung.model import Model, Settings
 from pathlung.stages.connectedness import AERATED_HU
 from pathlung.stages.descriptors import as_matrix, describe_texture
-from pathlung.stages.grid import convert_points
-from pathlung.threads import concurrently
 from pathlung.training.fitting import describe_accuracy, fit_forest
 
 LABELS = {"pathological": True, "tp": True, "1": True, "normal": False, "tn": False, "0": False}

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pathlung.cohort.cases import Case
+from pathlung.cases.case import Case
+from pathlung.compute.threads import concurrently
 from pathlung.errors import naming
+from pathlung.imaging.grid import convert_points
 from pathlung.io.tables import relative_path, table_bytes
-from pathlung.stages.grid import convert_points
 from pathlung.stages.supervoxels import slic
-from pathlung.threads import concurrently
 from pathlung.training.examples import reference_shares
 
 # Most of the search space is not lung, and a forest that saw as much of each would overreach.

@@ -5,12 +5,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from pathlung.cohort.cases import Case
-from pathlung.cohort.manifest import read_manifest
+from pathlung.cases.case import Case
+from pathlung.cases.manifest import read_manifest
 from pathlung.errors import PathlungError
+from pathlung.forest.model import Settings
 from pathlung.io.atomic import check_outputs, new_folder, write_bytes
 from pathlung.io.tables import Table
-from pathlung.model import Settings
 from pathlung.training.masks import prepare_examples
 
 Report = Callable[[str], None]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pathlung.compute import kernel
+from pathlung.compute.kernels import kernel
 from pathlung.stages.texture import DIRECTIONS, TextureSettings, co_occurring_pairs, grey_levels
 
 NAMES = (

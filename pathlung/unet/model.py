@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pathlung.model import check_format
-from pathlung.threads import in_chunks
+from pathlung.compute.threads import in_chunks
+from pathlung.forest.model import check_format
 from pathlung.unet.first_mask import FirstMask
 from pathlung.unet.recipe import MULTIPLE, Recipe
 from pathlung.volume import AIR_HU

@@ -8,10 +8,10 @@ import numpy as np
 import pydicom
 from pydicom import uid
 
+from pathlung.compute.threads import concurrently
 from pathlung.errors import PathlungError
 from pathlung.io.dicom.files import File
 from pathlung.io.dicom.slices import Slice, frame_values
-from pathlung.threads import concurrently
 from pathlung.volume import AIR_HU
 
 

@@ -44,8 +44,8 @@ def find_series(path: Path) -> list[Series]:
 def _lung_ml(series: Series) -> float:
     """A rough lung volume from a few slices."""
     # Only a choice among series needs the kernels.
+    from pathlung.imaging.grid import VOXEL_ML
     from pathlung.pipeline import locate_chest
-    from pathlung.stages.grid import VOXEL_ML
 
     count = len(series.slices)
     chosen = np.linspace(0, count - 1, min(count, PREVIEW_SLICES)).round().astype(int)

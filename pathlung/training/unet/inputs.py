@@ -9,9 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
+from pathlung.compute.threads import concurrently
 from pathlung.errors import PathlungError
 from pathlung.io.atomic import writing
-from pathlung.threads import concurrently
 from pathlung.training.unet.slices import WHOLE
 from pathlung.unet.first_mask import FirstMask, texture_features
 from pathlung.unet.recipe import Recipe

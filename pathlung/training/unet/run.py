@@ -10,9 +10,9 @@ from torch import nn
 
 import pathlung
 from pathlung.cohort.workspace import fingerprint
+from pathlung.compute.threads import thread_count
 from pathlung.errors import PathlungError
 from pathlung.io.atomic import make_folder, writing
-from pathlung.threads import thread_count
 from pathlung.training.unet.batches import Slices
 from pathlung.training.unet.inputs import fit_first_mask, store_inputs
 from pathlung.training.unet.loop import BATCH, fit_network

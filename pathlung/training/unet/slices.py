@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pathlung.reference import Reference
-from pathlung.stages.body import TISSUE_HU
+from pathlung.anatomy.body import TISSUE_HU
+from pathlung.cases.reference import Reference
+from pathlung.simulation.disease import Random
 from pathlung.stages.chest import Chest
-from pathlung.training.disease import Random
 from pathlung.training.examples import make_host, reference_shares, simulate
 from pathlung.volume import Volume, slice_areas
 

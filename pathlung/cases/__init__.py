@@ -1,0 +1,1 @@
+"""Which scans and masks belong together: manifests, folders and public data sets."""

@@ -1,0 +1,1 @@
+"""Compiled kernels, networks, and the threads that run them."""

@@ -1,0 +1,1 @@
+"""The forest methods: their descriptors, their trees and their model file."""

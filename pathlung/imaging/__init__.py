@@ -1,0 +1,1 @@
+"""Filters, morphology and grids. Nothing here knows about lungs."""
