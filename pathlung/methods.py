@@ -1,22 +1,83 @@
-"""Which model to use: the user's file, or the one shipped for a method."""
+"""The only place that lists the methods, and which model each uses."""
 
 import hashlib
 import os
 import zipfile
 import zlib
+from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from types import ModuleType
+from typing import Any, Protocol
 
+from pathlung.compute.shipped import model_file
 from pathlung.errors import PathlungError, naming
-from pathlung.forest.model import LARGEST_MODEL_BYTES, Model, parse_forests
 
-if TYPE_CHECKING:
-    from pathlung.unet.model import UNetModel
+LARGEST_MODEL_BYTES = 2**30
+DEFAULT = "forest"
 
-AnyModel: TypeAlias = "Model | UNetModel"
 
-SHIPPED = {"forest": "forest.npz", "paper": "paper.npz", "unet": "unet.onnx"}
+@dataclass(frozen=True)
+class Method:
+    """`module` has `parse(content, name)` and `decide(volume, chest, model)`."""
+
+    module: str
+    shipped: str
+    # What `--stages` writes.
+    stages: tuple[str, ...]
+    summary: str
+
+    def load(self) -> ModuleType:
+        return import_module(self.module)
+
+
+_FOREST_STAGES = (
+    "prior",
+    "seeds",
+    "connectedness",
+    "airways",
+    "hull",
+    "search_space",
+    "supervoxels",
+    "added",
+)
+METHODS = {
+    "forest": Method("pathlung.forest.method", "forest.npz", _FOREST_STAGES, "a 3D network and a forest that mends it"),
+    "paper": Method("pathlung.forest.method", "paper.npz", _FOREST_STAGES, "the published method, on texture alone"),
+    "unet": Method("pathlung.unet.method", "unet.onnx", ("prior", "denoised", "first_mask", "added"), "a network that takes each slice on its own"),
+}  # fmt: skip
+# What trains as a network, and for how many steps: one method, and the parts that all share.
+TRAINING_STEPS = {
+    "unet": 12_000,
+    "prior": 20_000,
+    "findings": 12_000,
+    "lobes": 700,
+    "fissures": 2000,
+}
+SIMULATED_CHESTS = 500
+
+
+class AnyModel(Protocol):
+    @property
+    def name(self) -> str:
+        """The file's name and the start of its SHA-256."""
+
+    @property
+    def settings(self) -> Any:
+        """A dataclass, with the `method` that the model is for."""
+
+    @property
+    def trained_on(self) -> tuple[str, ...]:
+        """The signatures of the scans that it learnt from, where they are known."""
+
+
+def method_of_file(path: Path) -> str:
+    """The first whose models have this extension."""
+    fitting = (
+        name for name, m in METHODS.items() if m.shipped.endswith(path.suffix.lower() or "/")
+    )
+    return next(fitting, DEFAULT)
 
 
 def load_model(path: str | Path) -> AnyModel:
@@ -28,11 +89,7 @@ def load_model(path: str | Path) -> AnyModel:
                 raise ValueError("it is larger than 1 GiB")
             content = path.read_bytes()
             name = f"{path.name} {hashlib.sha256(content).hexdigest()[:12]}"
-            if path.suffix.lower() != ".onnx":
-                return parse_forests(content, name)
-            from pathlung.unet.model import parse_unet
-
-            return parse_unet(content, name)
+            return METHODS[method_of_file(path)].load().parse(content, name)
         except OSError as error:
             raise PathlungError(f"cannot read the model ({error.strerror or error})") from error
         except (ValueError, KeyError, TypeError, EOFError, MemoryError, RuntimeError, zlib.error,
@@ -40,20 +97,19 @@ def load_model(path: str | Path) -> AnyModel:
             raise PathlungError(f"damaged, or not a pathlung model ({error})") from error
 
 
-@cache
+_load_once = cache(load_model)
+
+
 def shipped_model(method: str) -> AnyModel:
-    if method not in SHIPPED:
-        raise PathlungError(f"there is no method '{method}'; choose from {', '.join(SHIPPED)}")
-    package = Path(__file__).parent
-    # A wheel has the models inside the package; a checkout has them beside it.
-    folder = package / "models" if (package / "models").is_dir() else package.parent / "models"
-    return load_model(folder / SHIPPED[method])
+    if method not in METHODS:
+        raise PathlungError(f"there is no method '{method}'; choose from {', '.join(METHODS)}")
+    return _load_once(model_file(METHODS[method].shipped))
 
 
-def choose_model(method: str | None, model: "AnyModel | str | Path | None") -> AnyModel:
+def choose_model(method: str | None, model: AnyModel | str | Path | None) -> AnyModel:
     """The user's model, which knows its own method, or else the shipped one."""
     if model is None:
-        return shipped_model(method or "forest")
+        return shipped_model(method or DEFAULT)
     chosen = load_model(model) if isinstance(model, str | os.PathLike) else model
     if method not in (None, chosen.settings.method):
         raise PathlungError(

@@ -1,89 +1,122 @@
-"""The order of the stages: a survey that needs no model, a method's votes, and the mask."""
+"""The order of the stages: the prior, the paper's first steps, a method's decision, the mask."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pathlung.anatomy.airways import find_airways
-from pathlung.anatomy.body import TISSUE_HU, find_body
-from pathlung.anatomy.bowel import without_bowel
-from pathlung.anatomy.posture import contradicted_axes
-from pathlung.anatomy.sides import AirSides, split_sides
-from pathlung.anatomy.spine import Spine, find_spine
 from pathlung.compute.threads import concurrently
-from pathlung.errors import NoLungsError
-from pathlung.forest.tissues import map_tissues
-from pathlung.forest.voting import Votes, vote
-from pathlung.imaging.grid import VOXEL_MM, crop_edges, working_grid
-from pathlung.imaging.morphology import bounding_box
-from pathlung.methods import AnyModel
-from pathlung.notice import Notice
-from pathlung.outline.boundary import draw_boundary, draw_smoothed, smooth_fields
+from pathlung.errors import NoLungsError, PathlungError
+from pathlung.imaging.filters import resample
+from pathlung.imaging.grid import VOXEL_ML, VOXEL_MM, convert_points, crop_edges, working_grid
+from pathlung.imaging.morphology import dilate
+from pathlung.methods import METHODS, AnyModel
+from pathlung.notices import Notice
+from pathlung.outline.boundary import draw_boundary
+from pathlung.outline.clicks import apply_points
+from pathlung.outline.doubt import Doubt, find_doubt
 from pathlung.outline.flags import check_result
-from pathlung.stages.chest import Chest
+from pathlung.outline.pieces import drop_strays
+from pathlung.prior.fields import SURELY_NOT, find_fields
+from pathlung.prior.posture import Posture, find_posture
+from pathlung.stages.chest import Chest, Decision, Prior
 from pathlung.stages.connectedness import connected_mask
-from pathlung.stages.merging import merge
-from pathlung.stages.ribcage import RibCage, find_rib_cage
-from pathlung.stages.seeds import find_seeds, lung_cores
-from pathlung.volume import Edges, Volume
+from pathlung.stages.merging import SMOOTHING_VOXELS, merge
+from pathlung.stages.ribcage import find_rib_cage
+from pathlung.stages.seeds import find_seeds
+from pathlung.volume import Edges, Volume, centres
 
-# How far solid lung may reach above and below the last aerated lung.
-CHEST_MARGIN_MM = 90
+SMALLEST_LUNG_ML = 30
+# A scan shorter than this is asked for the same cross-section instead of the same volume.
+SHORT_SCAN_MM = 40
+# Users' points, and methods that do not start from the prior, need more of the scan than it does.
+WIDE_MARGIN_MM = 60
+
+Margins = list[tuple[int, int]]
 
 
-def locate_chest(volume: Volume) -> tuple[np.ndarray, Edges, np.ndarray, np.ndarray]:
-    """The working grid cropped to the chest: HU, edges, the body and a rough mask of lung."""
+def locate_chest(volume: Volume, *, trust_header: bool = True) -> tuple[np.ndarray, Edges, Posture]:
+    """The working grid's HU and edges, and how the patient lies. They are those of the volume
+    once it is flipped as the posture says."""
     hu, edges = working_grid(volume)
-    box = bounding_box(hu > TISSUE_HU, 2)
-    hu, edges = hu[box], crop_edges(edges, box)
-    body = find_body(hu)
-    lungs = lung_cores(hu, body) > 0
-    if not lungs.any():
-        raise NoLungsError("found no aerated lung; a CT of the chest is needed")
-    levels = bounding_box(lungs, round(CHEST_MARGIN_MM / VOXEL_MM))[0]
-    box = (levels, *bounding_box(body[levels], 2)[1:])
-    hu, body, lungs = (np.ascontiguousarray(array[box]) for array in (hu, body, lungs))
-    return hu, crop_edges(edges, box), body, lungs
-
-
-def _find_anatomy(
-    hu: np.ndarray, body: np.ndarray, lungs: np.ndarray
-) -> tuple[Spine, np.ndarray, np.ndarray, np.ndarray, RibCage]:
-    spine = find_spine(hu, body, lungs)
-    airways = find_airways(hu, body, spine)
-    within = body & ~airways
-    pieces = lung_cores(hu, within)
-    if not pieces.any():
-        raise NoLungsError("found airways but no aerated lung; a CT of the chest is needed")
-    seeds = find_seeds(hu, pieces)
-    air = connected_mask(hu, seeds, within)
-    aerated = without_bowel(hu, air, pieces > 0)
-    cage = find_rib_cage(hu, body, aerated, spine, settled=air | airways)
-    return spine, seeds, airways, aerated, cage
-
-
-def survey_chest(hu: np.ndarray, edges: Edges, body: np.ndarray, lungs: np.ndarray) -> Chest:
-    """Everything that needs no model, from what `locate_chest` returns."""
-    (spine, seeds, airways, aerated, cage), tissues = concurrently(
-        lambda: _find_anatomy(hu, body, lungs), lambda: map_tissues(hu)
+    posture = find_posture(hu, trust_header=trust_header)
+    ends = (own[-1] for own in volume.edges_mm)
+    edges = tuple(
+        end - e[::-1] if axis in posture.flips else e
+        for axis, (e, end) in enumerate(zip(edges, ends, strict=True))
     )
-    return Chest(hu, edges, body, spine, seeds, airways, aerated, cage, tissues)
+    return np.flip(hu, posture.flips), edges, posture
 
 
-def survey_upright(volume: Volume, *, trust_header: bool) -> tuple[Volume, Chest, tuple[int, ...]]:
-    """Survey the chest, after flipping any axis along which anatomy contradicts the header."""
-    hu, edges, body, lungs = locate_chest(volume)
-    flips = () if trust_header else contradicted_axes(hu, body, lungs)
-    if flips:
-        volume = volume.flipped(flips)
-        hu, edges, body, lungs = locate_chest(volume)
-    return volume, survey_chest(hu, edges, body, lungs), flips
+def reachable(prior: Prior) -> np.ndarray:
+    """Where fuzzy connectedness may go: the prior's lung field, and thin air at its edge."""
+    return dilate(prior.score > 0) & (prior.score > -2) & ~prior.airways
 
 
-def aerated_labels(volume: Volume, chest: Chest) -> np.ndarray:
-    """What fuzzy connectedness alone gives, on the scan's grid."""
-    field = merge(chest)
-    return draw_boundary(volume, chest, field, split_sides(chest, field > 0.5))
+def survey_chest(hu: np.ndarray, edges: Edges, posture: Posture) -> Chest:
+    """Everything that comes before a method, from what `locate_chest` returns."""
+    prior, box = find_fields(hu, posture)
+    short = max(1, SHORT_SCAN_MM / (len(hu) * VOXEL_MM))
+    hu, field = np.ascontiguousarray(hu[box]), prior.score > 0
+    seeds = find_seeds(hu, field)
+    aerated = connected_mask(hu, seeds, reachable(prior))
+    if np.count_nonzero(aerated) * VOXEL_ML * short < SMALLEST_LUNG_ML:
+        raise NoLungsError("found no aerated lung; a CT of the chest is needed")
+    cage = find_rib_cage(hu, field | aerated, settled=aerated | prior.airways)
+    return Chest(hu, crop_edges(edges, box), posture.roll, prior, seeds, aerated, cage)
+
+
+def widened(volume: Volume, chest: Chest) -> tuple[Chest, Margins]:
+    """With more of the scan round it, and the voxels that were added at each end of each axis."""
+    more = round(WIDE_MARGIN_MM / VOXEL_MM)
+    margins = [
+        (
+            min(more, max(round((e[0] - own[0]) / VOXEL_MM), 0)),
+            min(more, max(round((own[-1] - e[-1]) / VOXEL_MM), 0)),
+        )
+        for e, own in zip(chest.edges_mm, volume.edges_mm, strict=True)
+    ]
+    edges = tuple(
+        e[0] + VOXEL_MM * np.arange(-low, len(e) + high)
+        for e, (low, high) in zip(chest.edges_mm, margins, strict=True)
+    )
+    hu, old = resample(volume.hu, volume.edges_mm, edges), chest.prior
+    lung, fluid, airways, aerated = (
+        np.pad(a, margins) for a in (old.lung, old.fluid, old.airways, chest.aerated)
+    )
+    score, left = (
+        np.pad(old.score, margins, constant_values=SURELY_NOT),
+        np.pad(old.left, margins, "edge"),
+    )
+    cage = find_rib_cage(hu, (score > 0) | aerated, settled=aerated | airways)
+    seeds = chest.seeds + [low for low, _ in margins]
+    return Chest(
+        hu, edges, chest.roll, Prior(score, lung, left, fluid, airways), seeds, aerated, cage
+    ), margins
+
+
+def decide(volume: Volume, chest: Chest, model: AnyModel) -> tuple[Chest, Decision]:
+    """The decision, and the chest that it is on."""
+    if not getattr(model.settings, "reach_mm", 0):
+        chest = widened(volume, chest)[0]
+    return chest, METHODS[model.settings.method].load().decide(volume, chest, model)
+
+
+def mend(
+    volume: Volume, chest: Chest, decision: Decision, points: np.ndarray, lung: np.ndarray
+) -> tuple[Chest, Decision]:
+    """With the user's points (n, 3), as voxels of the volume, and whether each is lung."""
+    chest, margins = widened(volume, chest)
+    arrays = (np.pad(a, margins) for a in (decision.aerated, decision.probability, decision.field))
+    images = {name: np.pad(image, margins) for name, image in decision.images.items()}
+    decision = Decision(next(arrays), next(arrays), next(arrays), images, decision.smoothing)
+    places = np.stack([centres(e)[at] for e, at in zip(volume.edges_mm, points.T, strict=True)], 1)
+    ends = np.array([e[[0, -1]] for e in chest.edges_mm]).T
+    near = ((places > ends[0] - VOXEL_MM) & (places < ends[1] + VOXEL_MM)).all(axis=1)
+    if (lung & ~near).any():
+        raise PathlungError("a point that says lung lies far outside the chest")
+    return apply_points(
+        chest, decision, convert_points(points[near], volume.edges_mm, chest.edges_mm), lung[near]
+    )
 
 
 @dataclass(frozen=True)
@@ -91,40 +124,31 @@ class Stages:
     """Everything found on the way. `labels` is on the scan's grid, the rest on the chest's."""
 
     chest: Chest
-    # What only this method has to show, by name.
-    images: dict[str, np.ndarray]
-    probability: np.ndarray
-    sides: np.ndarray
+    decision: Decision
+    doubt: Doubt
     labels: np.ndarray
     notices: list[Notice]
 
 
-def finish(volume: Volume, votes: Votes) -> Stages:
-    """From votes to sides, labels and flags, alike for every method."""
-    chest = votes.chest
-    field, air_sides = concurrently(
-        lambda: merge(chest, votes.diseased), lambda: AirSides.of(chest)
-    )
-    lung = field > 0.5
-    sides, fields = concurrently(
-        lambda: air_sides.spread(lung), lambda: smooth_fields(chest, field)
-    )
-    notices, labels = concurrently(
-        lambda: check_result(
-            volume, chest, votes.probability, lung, sides, soft_rim=votes.soft_rim
-        ),
-        lambda: draw_smoothed(volume, chest, fields, sides),
-    )
-    return Stages(chest, votes.images, votes.probability, sides, labels, notices)
+def outline(
+    volume: Volume, chest: Chest, decision: Decision, keep: np.ndarray | None = None
+) -> Stages:
+    """From a decision to labels and flags. No piece that holds a voxel of `keep` (n, 3) is dropped."""
+
+    def draw() -> np.ndarray:
+        drop_strays(volume, labels := draw_boundary(volume, chest, decision), keep)
+        return labels
+
+    def check() -> tuple[Doubt, list[Notice]]:
+        return (doubt := find_doubt(chest, decision)), check_result(volume, chest, decision, doubt)
+
+    labels, (doubt, notices) = concurrently(draw, check)
+    return Stages(chest, decision, doubt, labels, notices)
 
 
-def run(volume: Volume, chest: Chest, model: AnyModel) -> Stages:
-    """The stages after `survey_chest`."""
-    return finish(volume, vote(volume, chest, model))
-
-
-def added_disease(volume: Volume, stages: Stages) -> np.ndarray:
-    """1 where the mask reaches beyond what fuzzy connectedness alone would give."""
-    chest = stages.chest
-    added = draw_boundary(volume, chest, merge(chest), stages.sides)
-    return np.less(added, stages.labels, out=added.view(bool)).view(np.uint8)
+def aerated_labels(volume: Volume, chest: Chest) -> np.ndarray:
+    """What fuzzy connectedness alone gives, on the scan's grid."""
+    nothing = np.zeros_like(chest.hu)
+    field = merge(chest.aerated, nothing, chest.prior.airways)
+    dry = replace(chest, prior=replace(chest.prior, fluid=nothing))
+    return draw_boundary(volume, dry, Decision(chest.aerated, field, field, {}, SMOOTHING_VOXELS))

@@ -1,50 +1,105 @@
 """What `pathlung.segment` returns."""
 
-from dataclasses import asdict, dataclass
-from functools import cached_property
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from isal import isal_zlib
 
-import pathlung
-from pathlung import pipeline
 from pathlung.compute.threads import use_threads
 from pathlung.errors import PathlungError
-from pathlung.imaging.grid import nearest
-from pathlung.imaging.morphology import dilate
-from pathlung.io.formats import check_scan_outputs, write_raster
-from pathlung.io.scan import Scan
-from pathlung.measures.density import THRESHOLDS_HU, measure
-from pathlung.methods import AnyModel
-from pathlung.stages.connectedness import strength_map
+from pathlung.imaging.morphology import Box, bounding_box
+from pathlung.imaging.runs import Runs
+from pathlung.io.formats import check_scan_outputs
+from pathlung.io.label_files import MEANINGS, is_dicom_name, write_images
+from pathlung.io.memory import Form
+from pathlung.io.raster import Raster
+from pathlung.labels import SIDES
+from pathlung.outputs import raster_of
+from pathlung.request import Request
 
 if TYPE_CHECKING:
     import nibabel
     import SimpleITK
     from PIL.Image import Image
 
-_FOREST_STAGES = ("seeds", "connectedness", "airways", "hull", "search_space", "supervoxels")
-STAGES = {"forest": _FOREST_STAGES, "paper": _FOREST_STAGES, "unet": ("denoised", "first_mask")}
-# The labels of right and left lung.
-LABEL_SCHEMES = {"lungmask": (1, 2), "lola11": (20, 10), "binary": (1, 1)}
+    from pathlung.analysis import Analysis
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Segmentation:
     """Arrays are on the CT's grid, indexed as the input was; for a path, as (slice, row, column).
 
-    Wherever a method takes a `name`, it is "labels", "pathology", "probability", "aerated",
-    "strength" or one of the method's STAGES.
+    Each array is a copy of its own. Wherever a method takes a `name`, it is "labels", "findings",
+    "pathology", "lobes", "probability", "doubt", "ct" or a stage.
+
+    Only the result that was used last keeps its scan at hand. The others hold their label maps and
+    numbers, and read the scan again when asked for more.
     """
 
-    scan: Scan
-    stages: pipeline.Stages
-    model: AnyModel
-    _kind: str
-    _transposed: bool
-    _path: Path | None
-    _threads: int | None
+    _latest: ClassVar["weakref.ref[Segmentation] | None"] = None
+
+    def __init__(self, request: Request, form: Form, threads: int | None) -> None:
+        self._request, self._form, self._threads = request, form, threads
+        self._analysis: Analysis | None = None
+        self._maps: dict[str, Runs] = {}
+        self._stats: dict[bool, dict[str, Any]] = {}
+        self._checksum: int | None = None
+        with self._opened() as analysis:
+            scan = analysis.scan
+            self._notices = analysis.notices()
+            self._doubt_ml = round(analysis.stages.doubt.total_ml, 1)
+            # A DICOM series is large, and only DICOM output needs it.
+            source = None if hasattr(scan.source, "slices") else scan.source
+            self._blank = Raster(np.zeros(0), scan.grid, source=source)
+
+    @contextmanager
+    def _opened(self) -> Iterator["Analysis"]:
+        other = Segmentation._latest and Segmentation._latest()
+        Segmentation._latest = weakref.ref(self)
+        if other is not None and other is not self:
+            other._pack()
+        with use_threads(self._threads):
+            analysis = self._analysis or self._request.run()
+            if self._analysis is None and self._checksum and self._checksum != _checksum(analysis):
+                raise PathlungError(
+                    f"{self._request.path}: it has changed since it was segmented; segment it again"
+                )
+            self._analysis = analysis
+            yield analysis
+
+    @property
+    def analysis(self) -> "Analysis":
+        """The stages themselves, in pathlung's own orientation. They may change between releases."""
+        with self._opened() as analysis:
+            return analysis
+
+    def _pack(self) -> None:
+        if (analysis := self._analysis) is None:
+            return
+        self._checksum = self._checksum or _checksum(analysis)
+        for name in MEANINGS.keys() - self._maps.keys():
+            if name == "labels" or name in vars(analysis):
+                self._maps[name] = Runs.of(raster_of(analysis, name).voxels)
+        self._analysis = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        analysis = self._analysis
+        self._pack()
+        state, self._analysis = dict(vars(self)), analysis
+        return state
+
+    def _raster(self, name: str) -> Raster:
+        if self._analysis is None and name in self._maps:
+            return replace(self._blank, voxels=self._maps[name].image())
+        with self._opened() as analysis:
+            if name == "lobes":
+                self._notices = analysis.notices(lobes=True)
+            return raster_of(analysis, name)
 
     @property
     def labels(self) -> np.ndarray:
@@ -52,9 +107,19 @@ class Segmentation:
         return self.array()
 
     @property
+    def findings(self) -> np.ndarray:
+        """uint8: 1 ground glass, 2 solid, 3 pleural fluid, 4 cavity."""
+        return self.array("findings")
+
+    @property
     def pathology(self) -> np.ndarray:
-        """uint8: 1 where diseased lung was added to the aerated lung."""
+        """uint8: 1 where there is any finding."""
         return self.array("pathology")
+
+    @property
+    def lobes(self) -> np.ndarray:
+        """uint8: 1 and 2 left upper and lower; 3, 4 and 5 right upper, middle and lower."""
+        return self.array("lobes")
 
     @property
     def probability(self) -> np.ndarray:
@@ -62,68 +127,101 @@ class Segmentation:
         return self.array("probability")
 
     @property
+    def ct(self) -> np.ndarray:
+        """int16: the Hounsfield units that were segmented."""
+        return self.array("ct")
+
+    @property
     def warnings(self) -> list[str]:
-        return [str(notice) for notice in (*self.scan.notices, *self.stages.notices)]
+        return list(map(str, self._notices))
 
     @property
     def flags(self) -> list[str]:
         """The names of the warnings that ask for a look at the mask."""
-        return sorted({n.flag for n in (*self.scan.notices, *self.stages.notices) if n.flag})
+        return sorted({notice.flag for notice in self._notices if notice.flag})
+
+    @property
+    def doubt_ml(self) -> float:
+        """How much tissue may or may not be lung. It ranks a cohort's cases for checking."""
+        return self._doubt_ml
 
     def array(self, name: str = "labels") -> np.ndarray:
-        voxels = self._on_source_grid(name)
-        return voxels.T if self._transposed else voxels
+        voxels = np.array(self._raster(name).voxels, order="C")
+        return voxels.T if self._form.transposed else voxels
+
+    def box(self, margin_mm: float = 0) -> Box:
+        """The slices that crop any of this result's arrays to the lungs."""
+        lungs, steps = (
+            bounding_box(self._raster("labels").voxels),
+            self._blank.grid.spacing_mm[::-1],
+        )
+        box = tuple(
+            slice(max(part.start - margin, 0), min(part.stop + margin, n))
+            for part, margin, n in zip(
+                lungs,
+                np.ceil(margin_mm / steps).astype(int).tolist(),
+                self._blank.grid.shape[::-1],
+                strict=True,
+            )
+        )
+        return box[::-1] if self._form.transposed else box
+
+    def crop(self, name: str = "ct", *, margin_mm: float = 0) -> Any:
+        """Cropped to the lungs, as `like_input` gives it. An image keeps its place in space."""
+        box, image = self.box(margin_mm), self.like_input(name)
+        if self._form.kind == "array":
+            return image[box].copy()
+        return image[box[::-1]] if self._form.kind == "sitk" else image.slicer[box]
 
     def to_sitk(self, name: str = "labels") -> "SimpleITK.Image":
-        from pathlung.io.itk import to_image
+        from pathlung.io.itk import ITK_SOURCE, to_image
 
-        return to_image(self._on_source_grid(name), self.scan.grid)
+        raster = self._raster(name)
+        return to_image(raster.voxels, raster.grid, sheared=raster.source == ITK_SOURCE)
 
     def to_nibabel(self, name: str = "labels") -> "nibabel.Nifti1Image":
         from pathlung.io.nifti import to_image
 
-        return to_image(self._on_source_grid(name), self.scan.grid, self.scan.source)
+        raster = self._raster(name)
+        return to_image(np.array(raster.voxels, order="C"), raster.grid, raster.source)
 
     def like_input(self, name: str = "labels") -> Any:
-        """As the type that was segmented; SimpleITK for a path."""
-        return {"sitk": self.to_sitk, "nibabel": self.to_nibabel, "array": self.array}[self._kind](
-            name
-        )
+        """As the type that was segmented: SimpleITK for a path, and an array for a tensor."""
+        ways = {"sitk": self.to_sitk, "nibabel": self.to_nibabel, "array": self.array}
+        return ways[self._form.kind](name)
 
-    def save(self, path: str | Path, name: str = "labels", *, labels: str = "lungmask") -> None:
-        """Write in the format that the extension names. `labels` is one of LABEL_SCHEMES."""
-        path = Path(path)
-        check_scan_outputs([path], *filter(None, [self._path]))
-        if labels not in LABEL_SCHEMES:
-            raise PathlungError(f"labels must be one of {', '.join(LABEL_SCHEMES)}, not '{labels}'")
-        voxels = self._on_source_grid(name)
-        if path.suffix.lower() == ".dcm" and name == "labels":
-            from pathlung.io.dicom.seg import write_seg
+    def save(
+        self, path: str | Path, name: str = "labels", *, labels: str = "lungmask",
+        also: Sequence[str] = (), rtstruct: bool = False,
+    ) -> None:  # fmt: skip
+        """Write in the format that the extension names, and in the numbers that `labels` names.
 
-            write_seg(path, voxels, self.scan.source, binary=labels == "binary")
-            return
-        if name == "labels" and labels != "lungmask":
-            voxels = np.array([0, *LABEL_SCHEMES[labels]], np.uint8)[voxels]
-        write_raster(path, voxels, self.scan.grid, self.scan.source)
+        A .dcm file is a SEG, or an `rtstruct`, and can `also` hold "findings" and "lobes".
+        """
+        path, request = Path(path), self._request
+        check_scan_outputs([path], *filter(None, [request.path]), *request.other_inputs)
+        if rtstruct or is_dicom_name(path):
+            if unknown := [each for each in (name, *also) if each not in MEANINGS]:
+                raise PathlungError(f"DICOM holds {', '.join(MEANINGS)}, and not '{unknown[0]}'")
+            with self._opened() as analysis:
+                images = {each: raster_of(analysis, each) for each in (name, *also)}
+        elif also:
+            raise PathlungError(f"{path}: only DICOM holds several label maps")
+        else:
+            images = {name: self._raster(name)}
+        write_images(path, images, labels, contours=rtstruct)
 
-    def stats(self) -> dict[str, Any]:
-        """Numbers for "both", "right" and "left", with the flags and what made them."""
-        return measure(self.scan.volume, self.stages.labels, self.upright("pathology")) | {
-            "thresholds": THRESHOLDS_HU,
-            "flags": self.flags,
-            "warnings": self.warnings,
-            "version": pathlung.__version__,
-            "model": self.model.name,
-            "settings": asdict(self.model.settings),
-        }
+    def stats(self, *, lobes: bool = False) -> dict[str, Any]:
+        """Numbers by part ("both", "right", "left", thirds, and `lobes`), and what made them."""
+        if lobes not in self._stats:
+            with self._opened() as analysis:
+                self._stats[lobes] = analysis.stats(lobes=lobes)
+        return deepcopy(self._stats[lobes])
 
-    def picture(self) -> "Image":
-        """The outline and the added disease over the CT, in three planes."""
-        from pathlung.reports.pictures import focus_point, lung_layers, three_planes
-
-        labels, added = self.stages.labels, self.upright("pathology")
-        layers = lung_layers(labels, added)
-        return three_planes(self.scan.volume, layers, labels, focus_point(labels, added))
+    def picture(self, *, lobes: bool = False) -> "Image":
+        """The outline and the findings over the CT, in three planes."""
+        with self._opened() as analysis:
+            return analysis.picture(lobes=lobes)
 
     def _repr_png_(self) -> bytes:
         from pathlung.reports.pictures import png_bytes
@@ -131,46 +229,10 @@ class Segmentation:
         return png_bytes(self.picture())
 
     def __repr__(self) -> str:
-        right, left = (self.scan.volume.volume_ml(self.stages.labels == side) for side in (1, 2))
-        return f"<Segmentation: right {right:.0f} mL, left {left:.0f} mL, flags {self.flags}>"
+        labels, ml = self._raster("labels").voxels, self._blank.grid.spacing_mm.prod() / 1000
+        sides = (f"{key} {np.count_nonzero(labels == n) * ml:.0f} mL" for key, n in SIDES.items())
+        return f"<Segmentation: {', '.join(sides)}, flags {self.flags}>"
 
-    def upright(self, name: str) -> np.ndarray:
-        """Like `array`, but in the orientation of `scan.volume`."""
-        if name == "labels":
-            return self.stages.labels
-        if name == "pathology":
-            return self._pathology
-        if name == "aerated":
-            return self.stages.labels * (self._pathology == 0)
-        image = self._on_working_grid(name)
-        image = image.view(np.uint8) if image.dtype == bool else image
-        return nearest(image, self.stages.chest.edges_mm, self.scan.volume.edges_mm)
 
-    @cached_property
-    def _pathology(self) -> np.ndarray:
-        with use_threads(self._threads):
-            return pipeline.added_disease(self.scan.volume, self.stages)
-
-    def _on_source_grid(self, name: str) -> np.ndarray:
-        return self.scan.to_source(self.upright(name))
-
-    def _on_working_grid(self, name: str) -> np.ndarray:
-        chest = self.stages.chest
-        if name == "probability":
-            return np.maximum(self.stages.probability, chest.aerated)
-        if name == "strength":
-            return strength_map(chest.hu, chest.seeds, chest.body & ~chest.airways)
-        if name == "seeds":
-            marks = np.zeros(chest.hu.shape, bool)
-            marks[*chest.seeds.T] = True
-            return dilate(marks, 2)
-        images = {
-            "connectedness": chest.aerated,
-            "airways": chest.airways,
-            "hull": chest.cage.hull,
-            "search_space": chest.cage.search_space,
-        } | self.stages.images
-        if name not in images:
-            known = ("labels", "pathology", "probability", "aerated", "strength", "seeds", *images)
-            raise PathlungError(f"there is no image '{name}'; choose from {', '.join(known)}")
-        return images[name]
+def _checksum(analysis: "Analysis") -> int:
+    return isal_zlib.crc32(analysis.labels.data, isal_zlib.crc32(analysis.scan.volume.hu.data)) + 1

@@ -1,11 +1,14 @@
 """The one volume type that every stage sees."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 
 AIR_HU = -1024
 MAX_HU = 3071
+# What lies outside the field of view. No noise reaches down to it.
+PADDING_HU = -2000
 
 Edges = tuple[np.ndarray, ...]
 
@@ -29,10 +32,12 @@ class Volume:
 
     `edges_mm` holds, for each axis, where its n voxels begin and end (n + 1 rising values), so
     uneven slice steps need no special case. Values may lie outside -1024..3071; stages clip.
+    `padding` (y, x) is true outside the field of view.
     """
 
     hu: np.ndarray
     edges_mm: Edges
+    padding: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.hu.shape != tuple(len(edges) - 1 for edges in self.edges_mm):
@@ -49,12 +54,18 @@ class Volume:
 
     def flipped(self, axes: tuple[int, ...]) -> "Volume":
         edges = (e[-1] - e[::-1] if axis in axes else e for axis, e in enumerate(self.edges_mm))
-        return Volume(np.flip(self.hu, axes), tuple(edges))
+        padding = None if self.padding is None else np.flip(self.padding[None], axes)[0]
+        return Volume(np.flip(self.hu, axes), tuple(edges), padding)
+
+    def signature(self) -> str:
+        """The same for the same voxels, in any file format."""
+        sample = self.hu[::3, ::17, ::17].clip(-1000, 1000)
+        return hashlib.sha256(sample.tobytes()).hexdigest()[:16]
 
     def volume_ml(self, mask: np.ndarray) -> float:
         depth, height, width = (np.diff(edges) for edges in self.edges_mm)
         if np.allclose(height, height[0]) and np.allclose(width, width[0]):
             areas = slice_areas(mask) * height[0] * width[0]
         else:
-            areas = np.array([height @ plane @ width for plane in mask])
+            areas = np.array([height @ (plane > 0) @ width for plane in mask])
         return float(areas @ depth) / 1000

@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.spatial import Delaunay
 from skimage.segmentation import slic as reference_slic
 
-from pathlung.anatomy.spine import Spine
+from pathlung.forest.spine import Spine
 from pathlung.compute.threads import use_threads
 from pathlung.forest import consensus, probes
 from pathlung.imaging import components, filters, morphology

@@ -8,14 +8,18 @@ from itertools import takewhile
 from pathlib import Path
 
 from pathlung.cases.reference import Reference
-from pathlung.io.formats import ITK, NIFTI, files_read, read_scan
+from pathlung.errors import BadReferenceError, PathlungError
+from pathlung.io.formats import ITK, NIFTI, files_read
 from pathlung.io.masks import MaskFile
 from pathlung.io.scan import Scan
 
 
 @dataclass(frozen=True)
 class Case:
-    name: str
+    """`predictions` are by method; None asks for pathlung's own. `extra` holds a manifest's other
+    cells by heading. Neither that nor the name changes a result, so they stay out of the repr."""
+
+    name: str = field(repr=False)
     image: Path
     dataset: str = "all"
     series: str | None = None
@@ -23,13 +27,24 @@ class Case:
     patient: str | None = None
     observers: dict[str, MaskFile] = field(default_factory=dict)
     lesion: MaskFile | None = None
-    prediction: MaskFile | None = None
+    effusion: MaskFile | None = None
+    predictions: dict[str, MaskFile | None] = field(default_factory=dict)
+    points: Path | None = None
+    extra: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def masks(self) -> list[Path]:
+        masks = [*self.observers.values(), self.lesion, self.effusion, *self.predictions.values()]
+        return [mask.path for mask in masks if mask]
 
     @property
     def inputs(self) -> list[Path]:
-        masks = [*self.observers.values(), self.lesion, self.prediction]
-        paths = [self.image, *(mask.path for mask in masks if mask)]
+        paths = [self.image, *self.masks, *filter(None, [self.points])]
         return [file for path in paths for file in files_read(path)]
+
+    @property
+    def has_reference(self) -> bool:
+        return bool(self.observers or self.lesion or self.effusion)
 
     @property
     def patient_key(self) -> str:
@@ -47,20 +62,22 @@ class Case:
             image=self.image.absolute(),
             observers={name: moved(mask) for name, mask in self.observers.items()},
             lesion=self.lesion and moved(self.lesion),
-            prediction=self.prediction and moved(self.prediction),
+            effusion=self.effusion and moved(self.effusion),
+            predictions={name: mask and moved(mask) for name, mask in self.predictions.items()},
+            points=self.points and self.points.absolute(),
         )
 
-    def read(self) -> Scan:
-        return read_scan(self.image, self.series, self.orientation)
-
     def references(self, scan: Scan) -> dict[str, Reference]:
-        """By observer. A lesion mask alone is a reference in which no lung is drawn."""
-        lesion = self.lesion.read(scan, lesion=True) if self.lesion else None
-        if lesion is not None and not self.observers:
-            return {"observer1": Reference.of_lesion(lesion)}
-        return {
-            name: Reference.of(mask.read(scan), lesion) for name, mask in self.observers.items()
-        }
+        """By observer."""
+        try:
+            lesion = self.lesion.read(scan, "lesion") if self.lesion else None
+            effusion = self.effusion.read(scan, "effusion") if self.effusion else None
+            lungs = {name: mask.read(scan) for name, mask in self.observers.items()}
+        except PathlungError as error:
+            raise BadReferenceError(str(error)) from error
+        if not lungs and self.has_reference:
+            return {"observer1": Reference.of(None, lesion, effusion)}
+        return {name: Reference.of(lung, lesion, effusion) for name, lung in lungs.items()}
 
 
 def case_name(path: Path) -> str:

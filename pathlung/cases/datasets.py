@@ -18,7 +18,7 @@ def _scans(dataset: str, root: Path, observers: list[Path]) -> list[Case]:
     if dataset == "tb":
         from pathlung.cases.discovery import find_cases
 
-        return find_cases(root, observers)
+        return find_cases(root, observers).cases
     if dataset == "lola11":
         paths = [p for p in _volume_files(root) if re.fullmatch(r"lola11-\d+", case_name(p), re.I)]
     elif dataset == "exact09":

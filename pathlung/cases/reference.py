@@ -1,59 +1,64 @@
-"""What an observer drew, in the volume's orientation."""
+"""What an observer drew or a method found, in the volume's orientation."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-NOT_DRAWN = 255
-# Right labels and left labels: lungmask's, and LOLA11's lungs or lobes.
-LUNGMASK_SIDES = ([1], [2])
-LOLA11_SIDES = ([20, 21, 22], [10, 11])
+from pathlung.imaging.runs import distinct_values
+from pathlung.io.masks import Mask
+from pathlung.labels import LOBE_NUMBERS, SCHEMES, SIDE_OF_LOBE
 
 
-def _present(labels: np.ndarray) -> set[int]:
-    """The non-zero labels. Only where the value changes needs a look."""
-    flat = labels.ravel()
-    return {*np.unique(flat[1:][flat[1:] != flat[:-1]]).tolist(), int(flat[0])} - {0}
+def _renumbered(labels: np.ndarray, numbers: dict[int, int]) -> np.ndarray:
+    """A few comparisons are far quicker than a look-up for every voxel."""
+    if all(old == new for old, new in numbers.items()):
+        return labels
+    out = np.zeros(labels.shape, np.uint8)
+    for old, new in numbers.items():
+        out += (labels == old) * np.uint8(new)
+    return out
 
 
-def _sides(labels: np.ndarray, present: set[int]) -> np.ndarray | None:
-    """None for a mask of 1 alone, which could be one lung or both."""
-    for right, left in (LUNGMASK_SIDES, LOLA11_SIDES):
-        if present - {1} and present <= {*right, *left}:
-            # A few comparisons are far quicker than a look-up for every voxel.
-            sides = np.zeros(labels.shape, np.uint8)
-            for label in present:
-                sides += (labels == label) * np.uint8(1 if label in right else 2)
-            return sides
-    return None
+def sides_and_lobes(labels: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """In our numbers, where the labels fit a known scheme. 1 alone could be one lung or both."""
+    present = set(distinct_values(labels).tolist()) - {0}
+    for scheme in SCHEMES.values():
+        if present - {1} and present <= set(scheme.lungs):
+            return _renumbered(labels, {n: scheme.lungs.index(n) + 1 for n in present}), None
+    for numbers in LOBE_NUMBERS:
+        # 1, 2 and 3 are as often two lungs and their disease.
+        if len(present) > 1 and present <= set(numbers) and not present <= {1, 2, 3}:
+            lobes = {number: numbers.index(number) + 1 for number in present}
+            sides = {number: SIDE_OF_LOBE[lobe] for number, lobe in lobes.items()}
+            return _renumbered(labels, sides), _renumbered(labels, lobes)
+    return None, None
 
 
 @dataclass(frozen=True)
 class Reference:
-    """`lung` includes the lesion. `drawn` is None if all is, and `sides` if the mask has none."""
+    """`lung` includes lesion and effusion. `drawn` is None if all is; the rest, if not known."""
 
     lung: np.ndarray
     drawn: np.ndarray | None = None
     sides: np.ndarray | None = None
     lesion: np.ndarray | None = None
+    effusion: np.ndarray | None = None
+    lobes: np.ndarray | None = None
+    structures: str | None = None
 
     @classmethod
-    def of(cls, labels: np.ndarray, lesion: np.ndarray | None = None) -> "Reference":
-        """From uint8 labels. 255 is "not drawn" beside other labels, and lung on its own."""
-        lung, drawn, present = labels > 0, None, _present(labels)
-        if present > {NOT_DRAWN}:
-            drawn = labels != NOT_DRAWN
-            lung &= drawn
-        if lesion is not None:
-            lesion = lesion > 0
-            lung |= lesion
-        return cls(lung, drawn, _sides(labels, present - {NOT_DRAWN}), lesion)
-
-    @classmethod
-    def of_lesion(cls, lesion: np.ndarray) -> "Reference":
-        return cls(lesion > 0, np.zeros(lesion.shape, bool), None, lesion > 0)
-
-    @classmethod
-    def of_result(cls, labels: np.ndarray) -> "Reference":
-        """A prediction cannot excuse itself with "not drawn": every label is lung."""
-        return cls(labels > 0, None, _sides(labels, _present(labels)))
+    def of(
+        cls, lung: Mask | None, lesion: Mask | None = None, effusion: Mask | None = None
+    ) -> "Reference":
+        """A lesion or an effusion alone is a reference in which no lung is drawn."""
+        masks = [mask for mask in (lung, lesion, effusion) if mask]
+        inside = [None if mask is None else mask.labels > 0 for mask in (lung, lesion, effusion)]
+        field = inside[0] if inside[0] is not None else np.zeros(masks[0].labels.shape, bool)
+        for part in inside[1:]:
+            field |= False if part is None else part
+        names = "+".join(filter(None, (mask.structures for mask in masks))) or None
+        if lung is None:
+            return cls(field, np.zeros_like(field), None, inside[1], inside[2], None, names)
+        sides, lobes = sides_and_lobes(lung.labels)
+        lobes = lobes if lung.lobes is None else lung.lobes
+        return cls(field, lung.drawn, sides, inside[1], inside[2], lobes, names)

@@ -5,17 +5,18 @@ import gc
 import os
 import signal
 import sys
+import warnings
 
 import click
 
 import pathlung
 from pathlung.cli.cohort import batch, evaluate, manifest
-from pathlung.cli.single import demo, info, segment
+from pathlung.cli.single import demo, info, measure, segment
 from pathlung.cli.training import sample, train
 
 
 @click.group(
-    commands=[segment, batch, evaluate, info, train, sample, manifest, demo],
+    commands=[segment, measure, batch, evaluate, info, train, sample, manifest, demo],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(pathlung.__version__, prog_name="pathlung")
@@ -26,14 +27,9 @@ def cli() -> None:
     """
 
 
-def _mute_native_libraries() -> None:
-    """ITK prints its own account of an error that we go on to explain."""
-    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-
-
 def main() -> None:
-    _mute_native_libraries()
+    # What they find wrong with a file, we name ourselves, and without quoting its tags.
+    warnings.filterwarnings("ignore", module="pydicom")
     # A scheduler's time limit should leave as little behind as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Our threads are our own; idle BLAS threads only slow the start and defy --threads.

@@ -2,51 +2,57 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+import pathlung
 from pathlung.cli import options
 from pathlung.cli.options import PATH
+from pathlung.compute.notice import on_first_compile
 from pathlung.errors import PathlungError
 
 if TYPE_CHECKING:
-    from pathlung.cohort.runner import Outcome
+    from pathlung.api import Rows
 
 
-def _finish(outcomes: list["Outcome"], folder: Path) -> None:
-    failed = [f"\n  case {each.case.name}: {each.error}" for each in outcomes if each.error]
-    reused = sum(each.reused for each in outcomes)
-    flagged = sum(bool(each.result.get("flags")) for each in outcomes)
+def _finish(rows: "Rows", folder: Path) -> None:
+    failed = len({name for name, _ in rows.errors})
+    flagged = len({row["case"] for row in rows if row["flags"] and not row["error"]})
+    if rows.absent:
+        options.note(
+            f"the masks of {len(rows.absent)} earlier cases that are no longer listed stay, such as {rows.absent[0]}"
+        )
     click.echo(
-        f"{len(outcomes) - len(failed)} of {len(outcomes)} cases done ({reused} earlier), "
+        f"{rows.listed - failed} of {rows.listed} cases done ({rows.reused} earlier), "
         f"{flagged} flagged; see {folder / 'report.html'}"
     )
     if failed:
-        raise PathlungError(f"{len(failed)} failed:{''.join(failed)}")
+        raise PathlungError(
+            f"{failed} failed:"
+            + "".join(f"\n  case {name}: {error}" for name, error in rows.errors)
+        )
 
 
 @click.command()
 @click.argument("source", metavar="INPUT", type=PATH)
 @click.argument("folder", metavar="OUTDIR", type=PATH)
+@click.option("--findings", is_flag=True, help="Also write the maps of findings.")
+@click.option("--lobes", is_flag=True, help="Also write the lobes, and give their numbers.")
+@click.option(
+    "--pattern", metavar="GLOB", help="In a folder, only what is named like this is a scan."
+)
+@click.option("--verdicts", type=PATH, metavar="FILE", help="Default: verdicts.csv in OUTDIR.")
 @options.jobs
 @options.scheduler
 @options.method
 @options.model
 @options.labels
-def batch(
-    source: Path, folder: Path, jobs: int | None, scheduler: str | None, method: str | None,
-    model: Path | None, labels: str,
-) -> None:  # fmt: skip
+@options.without
+def batch(source: Path, folder: Path, **chosen: Any) -> None:
     """Segment a manifest, or a folder of volumes and DICOM studies. Run it again to resume."""
-    from pathlung.cohort.batch import BATCH, cases_in
-    from pathlung.cohort.runner import Options
-
-    cases, chosen = cases_in(source, folder), Options(method, model, labels)
-    _finish(
-        BATCH.execute(cases, source, folder, chosen, jobs=jobs, scheduler=scheduler, progress=True),
-        folder,
-    )
+    with on_first_compile(options.note):
+        _finish(pathlung.batch(source, folder, **chosen, progress=True, note=options.note), folder)
 
 
 @click.command()
@@ -59,29 +65,22 @@ def batch(
 @click.option(
     "--lola11", is_flag=True, help="Add LOLA11-style overlap, as for a data set so named."
 )
-def evaluate(
-    table: Path, folder: Path, jobs: int | None, scheduler: str | None, method: str | None,
-    model: Path | None, lola11: bool,
-) -> None:  # fmt: skip
-    """Score against observers.
+def evaluate(table: Path, folder: Path, **chosen: Any) -> None:
+    """Score against observers, and compare methods.
 
-    Columns: case, dataset, image, observer1; optionally observer2..., lesion and prediction.
+    Columns: case, dataset, image, observer1; optionally observer2..., lesion, effusion, and
+    prediction or several prediction_NAME.
     """
-    from pathlung.cases.manifest import read_manifest
-    from pathlung.cohort.runner import Options
-    from pathlung.evaluation.evaluate import EVALUATE, summary_of
     from pathlung.evaluation.summary import table_iv
-    from pathlung.io.tables import read_table
 
-    cases, chosen = (
-        read_manifest(read_table(table), masks="needed"),
-        Options(method, model, lola11=lola11),
-    )
-    outcomes = EVALUATE.execute(
-        cases, table, folder, chosen, jobs=jobs, scheduler=scheduler, progress=sys.stderr.isatty()
-    )
-    click.echo(table_iv(summary_of(outcomes)))
-    _finish(outcomes, folder)
+    with on_first_compile(options.note):
+        rows = pathlung.evaluate(table, folder, **chosen, progress=sys.stderr.isatty())
+    click.echo(table_iv(rows.summary, rows.comparisons))
+    if seen := sorted({row["case"] for row in rows if row["trained_on"]}):
+        options.note(
+            f"warning: the model trained on {', '.join(seen)}, so its scores there are too good"
+        )
+    _finish(rows, folder)
 
 
 @click.command()

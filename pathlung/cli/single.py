@@ -1,41 +1,47 @@
 """Commands on one scan."""
 
-import json
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-import pathlung
 from pathlung.cli import options
 from pathlung.cli.options import PATH, note
+from pathlung.compute.notice import on_first_compile
+from pathlung.compute.threads import use_threads
+from pathlung.methods import DEFAULT, METHODS, choose_model
 
 if TYPE_CHECKING:
-    from pathlung.result import Segmentation
+    from pathlung.analysis import Analysis
+    from pathlung.request import Request
+
+SHOWN_NUMBERS = ("volume_ml", "pathology_ml", "pathology_share", "fluid_ml", "mean_hu")
 
 
-def _announce_compiling() -> None:
-    from pathlung.compute.kernels import COMPILING, on_first_compile
+def _run(
+    request: "Request", threads: int | None, files: dict[str, Any], *, numbers: bool = False
+) -> "Analysis":
+    from pathlung.outputs import Outputs
 
-    on_first_compile(lambda: note(COMPILING))
-
-
-def _import_nibabel_alone() -> None:
-    """It imports pydicom if it can, for header extensions that we never read."""
-    if "pydicom" not in sys.modules:
-        sys.modules["pydicom"] = None  # type: ignore[assignment]
-        try:
-            import nibabel  # noqa: F401
-        finally:
-            del sys.modules["pydicom"]
-
-
-def _write_picture(result: "Segmentation", path: Path) -> None:
-    from pathlung.io.atomic import write_bytes
-    from pathlung.reports.pictures import png_bytes
-
-    write_bytes(path, png_bytes(result.picture()))
+    if files["stages"]:
+        method = (
+            DEFAULT if request.mask else choose_model(request.method, request.model).settings.method
+        )
+        files["stage_names"] = tuple(
+            n for n in METHODS[method].stages if not (request.mask and n == "supervoxels")
+        )
+    outputs = Outputs(**files)
+    with (
+        outputs.checked(request.path, *request.other_inputs),
+        use_threads(threads),
+        on_first_compile(note),
+    ):
+        outputs.write(analysis := request.run())
+        for notice in analysis.notices(
+            numbers=numbers or bool(outputs.stats), lobes=bool(outputs.lobes)
+        ):
+            note(f"warning: {notice}")
+    return analysis
 
 
 @click.command()
@@ -43,65 +49,52 @@ def _write_picture(result: "Segmentation", path: Path) -> None:
 @click.argument("mask", type=PATH)
 @options.method
 @options.model
+@click.option("--points", type=PATH, metavar="FILE", help="Clicks that say lung or not lung.")
+@options.without
 @options.threads
 @options.series
-@click.option("--orientation", metavar="LPS", help="Where the axes x, y and z really point.")
-@options.labels
-@click.option("--pathology", type=PATH, metavar="FILE", help="Also write the added diseased lung.")
-@click.option("--probability", type=PATH, metavar="FILE", help="Also write the model's map.")
-@click.option("--stats", type=PATH, metavar="FILE.json", help="Also write volumes and densities.")
-@click.option("--picture", type=PATH, metavar="FILE.png", help="Also draw the result.")
-@click.option("--stages", type=PATH, metavar="DIR", help="Also write each stage, and a figure.")
+@options.orientation
+@options.outputs
 def segment(
-    ct: Path, mask: Path, method: str | None, model: Path | None, threads: int | None,
-    series: str | None, orientation: str | None, labels: str, pathology: Path | None,
-    probability: Path | None, stats: Path | None, picture: Path | None, stages: Path | None,
+    ct: Path, method: str | None, model: Path | None, points: Path | None, without: tuple[str, ...],
+    threads: int | None, series: str | None, orientation: str | None, **files: Any,
 ) -> None:  # fmt: skip
     """Segment one CT: a NIfTI, Analyze, MetaImage or NRRD file, or a DICOM folder or zip.
 
     MASK is on the CT's grid, in the format that its extension names; .dcm is a DICOM SEG.
     """
-    from pathlung.io import atomic, formats
-    from pathlung.methods import choose_model
-    from pathlung.result import STAGES
+    from pathlung.request import Request
 
-    if formats.has_extension(ct, formats.NIFTI):
-        _import_nibabel_alone()
-    formats.check_extension(mask, formats.WRITABLE + (".dcm",) * (not formats.is_volume_file(ct)))
-    images = {"pathology": pathology, "probability": probability}
-    loaded = None
-    if stages:
-        loaded = choose_model(method, model)
-        images |= {name: stages / f"{name}.nii.gz" for name in STAGES[loaded.settings.method]}
-    figure = stages / "stages.png" if stages else None
-    for image in filter(None, images.values()):
-        formats.check_extension(image)
-    if picture:
-        formats.check_extension(picture, (".png",))
-    outputs = filter(None, [mask, *images.values(), stats, picture, figure])
-    with atomic.new_folder(stages):
-        formats.check_scan_outputs(outputs, ct, *filter(None, [model]))
-        _announce_compiling()
-        result = pathlung.segment(
-            ct, method=method, model=loaded or model, threads=threads, series=series,
-            orientation=orientation,
-        )  # fmt: skip
-        with atomic.together():
-            result.save(mask, labels=labels)
-            for name, path in images.items():
-                if path:
-                    result.save(path, name)
-            if stats:
-                atomic.write_bytes(stats, json.dumps(result.stats(), indent=2).encode() + b"\n")
-            if picture:
-                _write_picture(result, picture)
-            if figure:
-                from pathlung.reports.pictures import png_bytes
-                from pathlung.reports.stage_figure import stage_figure
+    _run(Request(ct, series, orientation, method, model, points, without=without), threads, files)
 
-                atomic.write_bytes(figure, png_bytes(stage_figure(result)))
-    for warning in result.warnings:
-        note(f"warning: {warning}")
+
+@click.command()
+@click.argument("ct", type=PATH)
+@click.argument("given", metavar="MASK")
+@click.option("--mask", type=PATH, metavar="FILE", help="Also write the mask, with its sides.")
+@options.without
+@options.threads
+@options.series
+@options.orientation
+@options.outputs
+def measure(
+    ct: Path, given: str, without: tuple[str, ...], threads: int | None, series: str | None,
+    orientation: str | None, **files: Any,
+) -> None:  # fmt: skip
+    """Give the numbers, findings and lobes for any lung mask, and print the main numbers."""
+    from pathlung.io.masks import MaskFile
+    from pathlung.io.tables import aligned
+    from pathlung.measures.names import PARTS
+    from pathlung.request import Request
+
+    request = Request(ct, series, orientation, mask=MaskFile.parse(given), without=without)
+    stats = _run(request, threads, files, numbers=True).stats(lobes=bool(files["lobes"]))
+    cells = {part: (stats[part][name] for name in SHOWN_NUMBERS) for part in PARTS if part in stats}
+    lines = [
+        [part, *("-" if v is None else f"{v:.{1 if abs(v) >= 1 else 3}f}" for v in own)]
+        for part, own in cells.items()
+    ]
+    click.echo(aligned([["part", *SHOWN_NUMBERS], *lines]))
 
 
 @click.command()
@@ -119,22 +112,22 @@ def info(path: Path, series: str | None) -> None:
 @click.argument("folder", metavar="DIR", type=PATH)
 def demo(folder: Path) -> None:
     """Make a synthetic diseased chest, segment it, and draw the result."""
-    import tempfile
-
     from pathlung.cohort.workspace import Workspace
-    from pathlung.io.formats import write_raster
+    from pathlung.io.memory import from_memory
+    from pathlung.outputs import nifti_bytes
+    from pathlung.reports.pictures import png_bytes
+    from pathlung.request import Request
     from pathlung.simulation.phantom import make_phantom
 
     workspace, names = Workspace(folder, "demo"), ["ct.nii.gz", "mask.nii.gz", "picture.png"]
-    # A user's own ct.nii.gz may well be there already.
-    with workspace.claim(names, []), tempfile.TemporaryDirectory() as scratch:
-        _announce_compiling()
+    with workspace.locked(), on_first_compile(note):
+        # A user's own ct.nii.gz may well be there already.
+        workspace.check(names, [])
         phantom = make_phantom()
-        result = pathlung.segment(phantom.hu, spacing=phantom.spacing_mm)
-        ct, mask, picture = paths = [Path(scratch, name) for name in names]
-        write_raster(ct, phantom.hu, result.scan.grid)
-        result.save(mask)
-        _write_picture(result, picture)
-        for path in paths:
-            workspace.publish(path.name, path.read_bytes())
+        analysis = Request(from_memory(phantom.hu, phantom.spacing_mm)[0]).run()
+        files = (
+            *(nifti_bytes(analysis, name, "lungmask") for name in ("ct", "labels")),
+            png_bytes(analysis.picture()),
+        )
+        workspace.publish(dict(zip(names, files, strict=True)))
     click.echo(f"wrote {', '.join(names)} in {folder}")

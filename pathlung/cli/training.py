@@ -1,61 +1,61 @@
 """Commands that make models."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
+import pathlung
 from pathlung.cli import options
 from pathlung.cli.options import PATH, note
+from pathlung.compute.notice import on_first_compile
 from pathlung.errors import PathlungError
+from pathlung.methods import METHODS, SIMULATED_CHESTS, TRAINING_STEPS
 
-SIMULATED_CHESTS = 500
-UNET_STEPS = 12_000
+SHOWN_FEATURES = 24
 
 
 @click.command()
-@click.argument("table", metavar="TABLE.csv", type=PATH)
+@click.argument("source", metavar="TABLE.csv|OUTDIR", type=PATH)
 @click.argument("model", metavar="MODEL", type=PATH)
-@options.method
+@click.option(
+    "--method",
+    type=click.Choice(list(METHODS | TRAINING_STEPS), case_sensitive=False),
+    help="A method, or one of the networks that all methods share. Default: by MODEL's extension.",
+)
 @options.threads
+@click.option(
+    "--root", type=PATH, metavar="DIR", help="Where paths start. Default: the table's folder."
+)
+@click.option("--steps", type=click.IntRange(1), help="For a network: batches to train on.")
 @click.option(
     "--simulated",
     type=click.IntRange(0),
     default=SIMULATED_CHESTS,
-    help="From masks: how many diseased chests to simulate, at most 40 a scan.",
+    help="For unet and prior: how many diseased chests to simulate.",
 )
 @click.option(
-    "--steps", type=click.IntRange(1), default=UNET_STEPS, help="For unet: batches to train on."
+    "--work", type=PATH, metavar="DIR", help="For a network: keep its work here, to resume from."
 )
 @click.option(
-    "--work", type=PATH, metavar="DIR", help="From masks: keep examples here, to resume from."
+    "--outlines",
+    type=PATH,
+    metavar="FILE",
+    help="For prior and findings: outlines that mend the labels.",
 )
-@click.option(
-    "--root", type=PATH, metavar="DIR", help="Where paths start. Default: the table's folder."
-)
-def train(
-    table: Path, model: Path, method: str | None, threads: int | None, simulated: int, steps: int,
-    work: Path | None, root: Path | None,
-) -> None:  # fmt: skip
-    """Train from ROIs (image,x,y,z,label), or from masks (case,image,observer1).
+def train(source: Path, model: Path, **chosen: Any) -> None:
+    """Teach the model your cases: from ROIs (image,x,y,z,label), from masks (image,observer1) or
+    points (image,points), or from the accepted and edited masks in a batch folder.
 
-    MODEL ends in .npz for a forest, and in .onnx for a U-Net.
+    MODEL ends in .npz for a forest and in .onnx for a U-Net, and is a folder for the networks.
     """
-    from pathlung.compute.threads import use_threads
-    from pathlung.io.formats import check_extension
-    from pathlung.io.tables import read_table
-    from pathlung.training.train import make_forest, make_unet
-
-    method = method or ("unet" if model.suffix.lower() == ".onnx" else "forest")
-    check_extension(model, (".onnx" if method == "unet" else ".npz",))
-    rows = read_table(table, root)
-    with use_threads(threads):
-        if method == "unet":
-            make_unet(rows, model, simulated, steps, work, note)
-            return
-        importances = make_forest(rows, model, method, simulated, work, note, click.echo)
-    click.echo("feature importances:")
-    for name in sorted(importances, key=lambda name: -importances[name])[:24]:
-        click.echo(f"  {importances[name]:.3f}  {name}")
+    with on_first_compile(note):
+        trained = pathlung.train(source, model, **chosen, report=note)
+    if importances := trained.importances:
+        click.echo("feature importances:")
+        for name in sorted(importances, key=lambda name: -importances[name])[:SHOWN_FEATURES]:
+            click.echo(f"  {importances[name]:.3f}  {name}")
+    click.echo(trained.conclusion)
 
 
 @click.command()
@@ -74,7 +74,7 @@ def sample(manifest: Path, rois: Path, count: int, seed: int, threads: int | Non
 
     cases = read_manifest(read_table(manifest), masks="optional")
     check_outputs([rois], [manifest, *(path for case in cases for path in case.inputs)])
-    drawn = [case for case in cases if case.observers or case.lesion]
+    drawn = [case for case in cases if case.has_reference]
     if not drawn:
         raise PathlungError(f"{manifest}: no case has a mask to draw from")
     with use_threads(threads):

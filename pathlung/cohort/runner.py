@@ -1,151 +1,93 @@
-"""What `batch` and `evaluate` share: do each case that is missing or outdated."""
+"""What `batch` and `evaluate` share: do each case that is missing or outdated, and lose nothing."""
 
 import itertools
-import sys
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-from tqdm import tqdm
 
 import pathlung
-from pathlung.cases.case import Case, file_names
-from pathlung.cohort.workers import explain, open_workers, run_jobs
-from pathlung.cohort.workspace import Workspace, fingerprint
-from pathlung.compute.kernels import COMPILING, is_compiled
-from pathlung.compute.threads import use_threads
+from pathlung.cases.case import Case
+from pathlung.cohort.plan import Answer, Options, Outcome, Plan, Task
+from pathlung.cohort.records import Records
+from pathlung.cohort.workers import run_jobs
+from pathlung.cohort.workspace import Workspace
+from pathlung.compute.shipped import networks_digest
 from pathlung.errors import PathlungError
-from pathlung.methods import AnyModel, choose_model, shipped_model
-from pathlung.result import Segmentation
-
-
-@dataclass(frozen=True)
-class Options:
-    """What decides a result. Workers load the model themselves, from its file."""
-
-    method: str | None = None
-    model: Path | None = None
-    labels: str = "lungmask"
-    lola11: bool = False
-
-    def load_model(self) -> AnyModel:
-        return choose_model(self.method, self.model)
-
-    def segment(self, case: Case) -> Segmentation:
-        return pathlung.segment(
-            case.image, model=self.load_model(), series=case.series, orientation=case.orientation
-        )
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """`result` is empty, and `error` says why, if the case failed."""
-
-    case: Case
-    stem: str
-    result: dict[str, Any]
-    error: str | None = None
-    reused: bool = False
-
-    @property
-    def picture(self) -> str:
-        return f"pictures/{self.stem}.png"
-
-
-# A job returns its numbers, and the content of its files by kind. Only the calling process writes
-# to the output folder, so that a worker on another machine needs no access to it.
-Job = Callable[[Case, Options], tuple[dict[str, Any], dict[str, bytes]]]
-
-
-def mask_bytes(result: Segmentation, labels: str) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        result.save(Path(folder, "mask.nii.gz"), labels=labels)
-        return Path(folder, "mask.nii.gz").read_bytes()
-
-
-def _run(job: Job, case: Case, options: Options, threads: int) -> Any:
-    with use_threads(threads):
-        return job(case, options)
-
-
-def _warm_up(options: Options, threads: int) -> None:
-    model = options.load_model()
-    if not is_compiled():
-        from pathlung.simulation.phantom import make_phantom
-
-        chest = make_phantom((5.0, 5.0, 5.0))
-        # The default forest alone uses every kernel of the stages.
-        for each in {each.name: each for each in (shipped_model("forest"), model)}.values():
-            pathlung.segment(
-                chest.hu, spacing=chest.spacing_mm, model=each, threads=threads
-            ).stats()
+from pathlung.methods import choose_model
 
 
 @dataclass(frozen=True)
 class Run:
-    """`patterns` names a case's files by kind, with {} for its name; `totals` the shared ones."""
+    """`summarise` gives the files that all cases share, which `totals` names."""
 
     command: str
-    job: Job
-    patterns: dict[str, str]
+    job: Callable[[Task], Answer]
     totals: tuple[str, ...]
-    summarise: Callable[[list[Outcome]], tuple[bytes, ...]]
+    summarise: Callable[[list[Outcome]], dict[str, bytes]]
 
     def execute(
-        self, cases: list[Case], source: Path, folder: Path, options: Options, *,
+        self, cases: list[Case], inputs: list[Path], folder: Path, options: Options, *,
+        kinds: Iterable[str] = (), reviews: dict[str, dict[str, str]] | None = None,
         jobs: int | None = None, scheduler: str | None = None, progress: bool = False,
     ) -> list[Outcome]:  # fmt: skip
+        """The cases' outcomes, and after them those of earlier cases that are no longer listed."""
         options = replace(options, model=options.model and options.model.absolute())
         # The model's name holds a digest of its file.
-        shared = pathlung.__version__, options.load_model().name, options.labels, options.lola11
+        model = choose_model(options.method, options.model).name
+        made_with = (
+            pathlung.__version__,
+            model,
+            networks_digest(),
+            replace(options, model=None, method=None),
+        )
         workspace = Workspace(folder, self.command)
-        stems = file_names([case.name for case in cases])
-        inputs = [case.inputs for case in cases]
-        outputs = [
-            *self.totals,
-            *(p.format(stem) for stem in stems for p in self.patterns.values()),
-        ]
-        protected = [source, *filter(None, [options.model]), *itertools.chain(*inputs)]
-        with workspace.claim(outputs, protected):
-            outcomes, stamps = {}, {}
-            for case, stem, files in zip(cases, stems, inputs, strict=True):
-                stamps[stem] = fingerprint(files, shared, case.absolute())
-                earlier = workspace.recall(stem, stamps[stem])
-                outcomes[stem] = Outcome(case, stem, earlier or {}, reused=bool(earlier))
-            todo = [outcome for outcome in outcomes.values() if not outcome.reused]
-            work = [partial(_run, self.job, each.case.absolute(), options) for each in todo]
-            if progress and todo and not scheduler and not is_compiled():
-                print(COMPILING, file=sys.stderr)
-            with open_workers(len(todo), jobs, scheduler) as workers:
-                answers = run_jobs(workers, work, partial(_warm_up, options))
-                quiet = not (progress and todo)
-                for index, answer in tqdm(answers, total=len(todo), unit="scan", disable=quiet):
-                    stem = todo[index].stem
-                    outcomes[stem] = self._keep(workspace, todo[index], stamps[stem], answer)
-            self._publish_totals(workspace, list(outcomes.values()))
-        return list(outcomes.values())
+        with workspace.locked():
+            plan = Plan(Records(workspace), cases)
+            names = [
+                *self.totals,
+                *(name for stem in plan.cases for name in plan.records.names(stem).values()),
+            ]
+            protected = [
+                *inputs,
+                *filter(None, [options.model]),
+                *itertools.chain(*(c.inputs for c in cases)),
+            ]
+            plan.follow_renames()
+            workspace.check(
+                names,
+                protected,
+                filter(
+                    None,
+                    (plan.records.edited(s) and plan.records.names(s)["mask"] for s in plan.cases),
+                ),
+            )
+            plan.take_reviews(reviews or {})
+            tasks = plan.tasks(options, frozenset(kinds), made_with)
+            # Before any mask is replaced, the summary must stop vouching for it.
+            if tasks and any(map(workspace.marker, self.totals)):
+                self._publish(workspace, plan.outcomes())
+            try:
+                stems, work = list(tasks), [partial(self.job, task) for task in tasks.values()]
+                for index, answer in run_jobs(
+                    work, jobs, scheduler, alone=len(cases) == 1, progress=progress
+                ):
+                    plan.keep(stems[index], answer)
+            except BaseException:
+                with suppress(PathlungError):
+                    self._publish(workspace, plan.outcomes())
+                raise
+            self._publish(workspace, outcomes := plan.outcomes())
+        return outcomes
 
-    def _keep(self, workspace: Workspace, pending: Outcome, stamp: str, answer: Any) -> Outcome:
-        """Store a job's answer. An earlier file that it does not replace is outdated, and goes."""
-        names = {kind: pattern.format(pending.stem) for kind, pattern in self.patterns.items()}
-        if isinstance(answer, BaseException):
-            outcome, files = replace(pending, error=explain(answer)), {}
-        else:
-            outcome, files = replace(pending, result=answer[0]), answer[1]
-            workspace.store(pending.stem, stamp, answer[0], {names[k]: files[k] for k in files})
-        for kind in names.keys() - files.keys():
-            workspace.withdraw(names[kind])
-        return outcome
-
-    def _publish_totals(self, workspace: Workspace, outcomes: list[Outcome]) -> None:
-        try:
-            contents = self.summarise(outcomes)
-        except PathlungError:
-            for name in self.totals:
-                workspace.withdraw(name)
-            raise
-        for name, content in zip(self.totals, contents, strict=True):
-            workspace.publish(name, content)
+    def _publish(self, workspace: Workspace, outcomes: list[Outcome]) -> None:
+        """A folder in which nothing was ever done gets no summary of failed references."""
+        if all(each.bad_reference and not each.record for each in outcomes):
+            raise PathlungError(
+                "\n  ".join(f"case {each.case.name}: {each.error}" for each in outcomes)
+            )
+        files = self.summarise(outcomes)
+        workspace.publish(files)
+        for name in set(self.totals) - set(files):
+            workspace.withdraw(name)

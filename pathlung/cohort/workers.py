@@ -1,61 +1,56 @@
 """Run jobs in other processes, here or on a Dask cluster, so that a death costs one job."""
 
-import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import AbstractContextManager, closing
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import closing
 from typing import Any
 
-import psutil
-
-from pathlung.compute.threads import available_cores
+from pathlung.compute.notice import compiling
+from pathlung.compute.threads import available_cores, use_threads
 from pathlung.errors import PathlungError
 
-# A scan of 512x512x1000 with its pictures fits in this.
-WORKER_BYTES = 2.5e9
-_CGROUP_LIMIT = "/sys/fs/cgroup/memory.max"
 
-
-def default_workers() -> int:
-    memory = psutil.virtual_memory().available
-    # In a container or a SLURM job, the limit is lower than what the machine has free.
-    if os.path.exists(_CGROUP_LIMIT):
-        with open(_CGROUP_LIMIT) as file:
-            limit = file.read().strip()
-        memory = min(memory, int(limit)) if limit.isdigit() else memory
-    return max(1, min(available_cores(), int(memory / WORKER_BYTES)))
-
-
-def _start_worker() -> None:
+def _start_worker(parent: int) -> None:
     """Leave Ctrl-C to the parent, and never outlive it."""
+    import psutil
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
-    def watch() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
+    def watch(process: psutil.Process) -> None:
+        while process.is_running() and os.getppid() == first_parent:
+            time.sleep(0.2)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    first_parent = os.getppid()
+    threading.Thread(target=watch, args=[psutil.Process(parent)], daemon=True).start()
 
 
 class LocalWorkers:
-    """A pool of one for each worker, because a death breaks every job in its pool."""
+    """A pool of one for each worker, because a death breaks every job in its pool.
+
+    loky's workers, unlike those of multiprocessing, do not run the caller's script again.
+    """
 
     def __init__(self, count: int) -> None:
         self.count = count
         self.threads = max(1, available_cores() // count)
-        self._pools: dict[int, ProcessPoolExecutor] = {}
+        self._pools: dict[int, Any] = {}
 
     def executor(self, slot: int) -> Executor:
+        from loky import ProcessPoolExecutor
+
         if slot not in self._pools:
-            context = multiprocessing.get_context("spawn")
-            self._pools[slot] = ProcessPoolExecutor(1, context, _start_worker)
+            self._pools[slot] = ProcessPoolExecutor(
+                1,
+                initializer=_start_worker,
+                initargs=(os.getpid(),),
+                env={"OPENBLAS_NUM_THREADS": "1"},
+            )
         return self._pools[slot]
 
     def replace(self, slot: int) -> None:
@@ -63,9 +58,7 @@ class LocalWorkers:
 
     def close(self) -> None:
         for pool in self._pools.values():
-            for process in list((pool._processes or {}).values()):
-                process.kill()
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(kill_workers=True)
 
 
 class DaskWorkers:
@@ -107,52 +100,79 @@ class DaskWorkers:
 Workers = LocalWorkers | DaskWorkers
 
 
-def open_workers(
-    jobs: int, most: int | None, scheduler: str | None
-) -> AbstractContextManager[Workers]:
-    if scheduler:
-        return closing(DaskWorkers(scheduler, most))
-    return closing(LocalWorkers(max(1, min(most or default_workers(), jobs))))
+def _call(job: Callable[[], Any], threads: int) -> Any:
+    with use_threads(threads):
+        return job()
 
 
-def _submit(workers: Workers, slot: int, job: Callable[[int], Any]) -> Future[Any]:
+def _submit(workers: Workers, slot: int, job: Callable[[], Any]) -> Future[Any]:
     try:
-        return workers.executor(slot).submit(job, workers.threads)
-    except BrokenProcessPool:  # It died since its last job.
+        return workers.executor(slot).submit(_call, job, workers.threads)
+    except BrokenExecutor:  # It died since its last job.
         workers.replace(slot)
-        return workers.executor(slot).submit(job, workers.threads)
+        return workers.executor(slot).submit(_call, job, workers.threads)
 
 
-def run_jobs(
-    workers: Workers, jobs: Sequence[Callable[[int], Any]], warm_up: Callable[[int], Any]
+def _spread(
+    workers: Workers, jobs: Sequence[Callable[[], Any]], first_alone: bool
 ) -> Iterator[tuple[int, Any]]:
-    """Yield each job's index and its result, or the exception that ended it, as they finish.
-
-    A job gets its number of threads. One worker runs `warm_up` first, so that one compiles.
-    """
-    if jobs:
-        wait([_submit(workers, 0, warm_up)])
     waiting = deque(range(len(jobs)))
     running: dict[Future[Any], tuple[int, int]] = {}
     while waiting or running:
         busy = {slot for slot, _ in running.values()}
-        for slot in range(workers.count):
+        for slot in range(1 if first_alone else workers.count):
             if waiting and slot not in busy:
                 index = waiting.popleft()
                 running[_submit(workers, slot, jobs[index])] = slot, index
         for future in wait(running, 5, FIRST_COMPLETED).done:
-            index = running.pop(future)[1]
-            yield (
-                index,
+            answer = (
                 PathlungError("cancelled")
                 if future.cancelled()
-                else future.exception() or future.result(),
+                else future.exception() or future.result()
             )
+            first_alone = False
+            yield running.pop(future)[1], answer
+
+
+def run_jobs(
+    jobs: Sequence[Callable[[], Any]], most: int | None, scheduler: str | None, *, alone: bool,
+    progress: bool,
+) -> Iterator[tuple[int, Any]]:  # fmt: skip
+    """Yield each job's index and its result, or the exception that ended it, as they finish.
+
+    A job that is `alone` has no others to take down with it, and runs in this process.
+    """
+    if not jobs:
+        return
+    if alone and not scheduler:
+        try:
+            answer = jobs[0]()
+        except Exception as error:
+            answer = error
+        yield 0, answer
+        return
+    from tqdm import tqdm
+
+    from pathlung.cohort.limits import default_workers
+    from pathlung.compute.kernels import is_compiled
+
+    # One worker compiles, and the others then find its kernels.
+    if first := not scheduler and not is_compiled():
+        compiling()
+    workers = (
+        DaskWorkers(scheduler, most)
+        if scheduler
+        else LocalWorkers(min(most or default_workers(), len(jobs)))
+    )
+    with closing(workers):
+        yield from tqdm(
+            _spread(workers, jobs, first), total=len(jobs), unit="scan", disable=not progress
+        )
 
 
 def explain(error: BaseException) -> str:
     if isinstance(error, PathlungError):
         return str(error)
-    if isinstance(error, BrokenProcessPool | MemoryError) or type(error).__name__ == "KilledWorker":
+    if isinstance(error, BrokenExecutor | MemoryError) or type(error).__name__ == "KilledWorker":
         return "its worker was killed or ran out of memory; run again, with fewer --jobs if need be"
     return f"internal error ({type(error).__name__}: {error}); please report it"

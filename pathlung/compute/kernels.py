@@ -8,13 +8,12 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import caching, event, runtime
 
+from pathlung.compute.notice import compiling
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-COMPILING = "pathlung: compiling for this machine, once; it takes up to half a minute"
 # `_QuickCache` leans on numba's insides, so later releases get numba's own cache until tested.
 LAST_TESTED_NUMBA = (0, 68)
-
-_kernels: list[Any] = []
 
 
 class _QuickCache(caching.FunctionCache):
@@ -35,31 +34,31 @@ def kernel(function: Function) -> Function:
             compiled._cache = _QuickCache(function)
         else:
             compiled.enable_caching()
-    _kernels.append(compiled)
     return cast(Function, compiled)
 
 
-def _is_stored(compiled: Any) -> bool:
-    folder, source = compiled.stats.cache_path, Path(compiled.py_func.__code__.co_filename)
-    indices = Path(folder).glob(f"{source.stem}.{compiled.__name__}-*.nbi") if folder else ()
-    return any(index.stat().st_mtime >= source.stat().st_mtime for index in indices)
+@kernel
+def _witness() -> int:
+    return 1
 
 
 def is_compiled() -> bool:
-    """Whether an earlier run of this release left every imported kernel on disk."""
-    return all(map(_is_stored, _kernels))
+    """Whether an earlier run left kernels on disk, since this release was installed."""
+    folder = cast(Any, _witness).stats.cache_path
+    return bool(folder) and any(Path(folder).glob("networks._fold-*.nbi"))
 
 
-def on_first_compile(action: Callable[[], None]) -> None:
-    """Call `action` when a kernel turns out not to be on disk, if that happens."""
-    pending = [action]
+class _Listener(event.Listener):
+    def on_start(self, happening: Any) -> None:
+        # Later outputs need a kernel or two more, which is not worth a second message.
+        if (
+            happening.data["dispatcher"].py_func.__module__.startswith("pathlung")
+            and not is_compiled()
+        ):
+            compiling()
 
-    class Listener(event.Listener):
-        def on_start(self, _: object) -> None:
-            with suppress(IndexError):
-                pending.pop()()
+    def on_end(self, happening: Any) -> None:
+        pass
 
-        def on_end(self, _: object) -> None:
-            pass
 
-    event.register("numba:compile", Listener())
+event.register("numba:compile", _Listener())

@@ -1,93 +1,91 @@
-"""`pathlung evaluate`: score cases against observers, and observers against each other."""
+"""`pathlung evaluate`: the tables of a run."""
 
-import itertools
+from dataclasses import dataclass
 from typing import Any
 
-from pathlung.cases.case import Case
-from pathlung.cases.reference import Reference
-from pathlung.cohort.runner import Options, Outcome, Run, mask_bytes
-from pathlung.errors import PathlungError
-from pathlung.evaluation.metrics import LOLA11_METRICS, METRICS, score
-from pathlung.evaluation.summary import Rows, summarise
-from pathlung.io.formats import read_raster
-from pathlung.io.scan import Scan
+from pathlung.cohort.plan import ABSENT, PENDING, Answer, Outcome, Task
+from pathlung.cohort.runner import Run
+from pathlung.evaluation.names import LOLA11_METRICS, METRICS
+from pathlung.evaluation.summary import Rows, compare, summarise
 from pathlung.io.tables import table_bytes
-from pathlung.reports import pictures
 
 
-def evaluate_case(case: Case, options: Options) -> tuple[dict[str, Any], dict[str, bytes]]:
-    files, flags = {}, []
-    if case.prediction:
-        scan = Scan.unchecked(read_raster(case.image, case.series), case.orientation)
-        result = Reference.of_result(case.prediction.read(scan))
-    else:
-        segmented = options.segment(case)
-        scan, flags = segmented.scan, segmented.flags
-        result = Reference(segmented.stages.labels > 0, sides=segmented.stages.labels)
-        files["mask"] = mask_bytes(segmented, options.labels)
-    references = case.references(scan)
-    lola11 = options.lola11 or case.dataset.lower() == "lola11"
-    scores = {
-        name: score(scan.volume, result, own, lola11=lola11) for name, own in references.items()
-    }
-    agreement = {
-        f"{a} vs {b}": score(scan.volume, references[b], references[a]) | {"lesion_recall": None}
-        for a, b in itertools.combinations(references, 2)
-    }
-    name, first = next(iter(references.items()))
-    wrong = result.lung != first.lung
-    if first.drawn is not None:
-        wrong &= first.drawn | first.lung
-    layers = [
-        pictures.Layer(name, first.lung, pictures.REFERENCE_COLOUR),
-        pictures.Layer("result", result.lung, pictures.DISEASE_COLOUR),
-    ]
-    either = result.lung | first.lung
-    picture = pictures.three_planes(
-        scan.volume, layers, either, pictures.focus_point(either, wrong)
-    )
-    files["picture"] = pictures.png_bytes(picture)
-    return {"scores": scores, "agreement": agreement, "flags": " ".join(flags)}, files
+def _unsegmented(outcome: Outcome, error: str) -> dict[str, Any]:
+    """With no mask the overlap is nothing, and a mean must not gain by that case's absence."""
+    case = outcome.case
+    zero = ["dice", "jaccard", "sensitivity", "surface_dice"] * bool(case.observers)
+    zero += ["lesion_recall"] * bool(case.lesion) + ["effusion_recall"] * bool(case.effusion)
+    scores = {observer: dict.fromkeys(zero, 0.0) for observer in case.observers or ["observer1"]}
+    return {"scores": scores, "flags": "not_segmented", "error": error}
 
 
-def _rows(outcomes: list[Outcome], kind: str) -> Rows:
-    return [
-        {"case": o.case.name, "dataset": o.case.dataset, "observer": observer, "picture": o.picture}
-        | scores
-        | {"flags": o.result["flags"]}
-        for o in outcomes
-        if not o.error
-        for observer, scores in o.result[kind].items()
-    ]
+@dataclass(frozen=True)
+class Tables:
+    """`cases` has a row for each case, method and observer, and `agreement` for each case and pair
+    of observers. `unscored` are the outcomes that are in no figure."""
+
+    cases: Rows
+    agreement: Rows
+    summary: Rows
+    comparisons: Rows
+    unscored: list[Outcome]
+
+    @classmethod
+    def of(cls, outcomes: list[Outcome]) -> "Tables":
+        unscored = [o for o in outcomes if o.bad_reference or o.error in (ABSENT, PENDING)]
+        methods = list(dict.fromkeys(method for o in outcomes for method in o.case.predictions))
+        rows, agreement, left_out = [], [], set(map(id, unscored))
+        for outcome in (o for o in outcomes if id(o) not in left_out):
+            result = outcome.record.result if outcome.record and not outcome.error else {}
+            names = {"case": outcome.case.name, "dataset": outcome.case.dataset}
+            picture = outcome.files.get("picture") if result else None
+            for method in methods:
+                found = result.get("methods", {}).get(method) or _unsegmented(
+                    outcome, outcome.error or f"prediction_{method} is empty"
+                )
+                notes = {name: found.get(name) for name in ("flags", "error", "trained_on")}
+                rows += [
+                    names | {"observer": observer} | scores | notes
+                    | {"method": method, "structures": result.get("structures", {}).get(observer), "picture": picture}
+                    for observer, scores in found["scores"].items()
+                ]  # fmt: skip
+            agreement += [
+                names | {"observer": pair} | scores
+                for pair, scores in result.get("agreement", {}).items()
+            ]
+        metrics = METRICS + LOLA11_METRICS * any(LOLA11_METRICS[0] in row for row in rows)
+        columns = ("case", "dataset", "observer", *metrics)
+        more = ("flags", "method", "structures", "trained_on", "error", "picture")
+        rows = [{name: row.get(name) for name in columns + more} for row in rows]
+        agreement = [{name: row.get(name) for name in columns} for row in agreement]
+        return cls(rows, agreement, summarise(rows + agreement, metrics), compare(rows), unscored)
 
 
-def _metrics(rows: Rows) -> tuple[str, ...]:
-    return METRICS + LOLA11_METRICS * any(LOLA11_METRICS[0] in row for row in rows)
-
-
-def summary_of(outcomes: list[Outcome]) -> Rows:
-    rows = _rows(outcomes, "scores") + _rows(outcomes, "agreement")
-    return summarise(rows, _metrics(rows))
-
-
-def _summarise(outcomes: list[Outcome]) -> tuple[bytes, ...]:
+def _summarise(outcomes: list[Outcome]) -> dict[str, bytes]:
     from pathlung.reports.evaluation import evaluation_report
 
-    rows, failed = _rows(outcomes, "scores"), [outcome for outcome in outcomes if outcome.error]
-    if not rows:
-        raise PathlungError("\n  ".join(f"case {each.case.name}: {each.error}" for each in failed))
-    summary = summary_of(outcomes)
-    return (
-        table_bytes(("case", "dataset", "observer", *_metrics(rows), "flags"), rows),
-        table_bytes(list(summary[0]), summary),
-        evaluation_report(rows, summary, failed),
-    )
+    tables = Tables.of(outcomes)
+    unscored = [(each.case.name, each.error) for each in tables.unscored]
+    files = {
+        "report.html": evaluation_report(
+            tables.cases, tables.agreement, tables.summary, tables.comparisons, unscored
+        )
+    }
+    for name in ("cases", "agreement", "summary", "comparisons"):
+        if rows := getattr(tables, name):
+            files[f"{name}.csv"] = table_bytes(list(rows[0]), rows)
+    return files
+
+
+def _job(task: Task) -> Answer:
+    from pathlung.evaluation.job import evaluate_case
+
+    return evaluate_case(task)
 
 
 EVALUATE = Run(
     "evaluate",
-    evaluate_case,
-    {"mask": "masks/{}.nii.gz", "picture": "pictures/{}.png"},
-    ("cases.csv", "summary.csv", "report.html"),
+    _job,
+    ("cases.csv", "summary.csv", "agreement.csv", "comparisons.csv", "report.html"),
     _summarise,
 )

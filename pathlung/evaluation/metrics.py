@@ -1,133 +1,145 @@
 """Overlap and surface distance between a mask and a reference. What is undefined is None."""
 
-from functools import partial
-
 import numpy as np
-from scipy import ndimage
-from scipy.spatial import KDTree
 
-from pathlung.anatomy.sides import SIDES
 from pathlung.cases.reference import Reference
-from pathlung.compute.threads import concurrently
-from pathlung.imaging.morphology import Box, bounding_box, erode
-from pathlung.volume import Volume, centres
+from pathlung.compute.kernels import kernel
+from pathlung.compute.threads import in_chunks
+from pathlung.evaluation.distances import surface_distances
+from pathlung.evaluation.names import LOLA11_METRICS, METRICS
+from pathlung.imaging.grid import crop_edges
+from pathlung.imaging.morphology import bounding_box
+from pathlung.labels import FLUID, LOBES, SIDES
+from pathlung.volume import Edges, Volume
 
-METRICS = (
-    "dice", "jaccard", "sensitivity", "precision", "hd95_mm", "mean_surface_distance_mm",
-    "volume_error_ml", "lesion_recall", "dice_right", "dice_left", "side_agreement", "volume_ml",
-    "reference_volume_ml",
-)  # fmt: skip
-LOLA11_METRICS = ("lola11_overlap", "lola11_overlap_right", "lola11_overlap_left")
-LOLA11_SLACK_MM = 2.0
+LOLA11_SLACK_MM = SURFACE_SLACK_MM = 2.0
+_LABELS = len(LOBES) + 1
 
 Scores = dict[str, float | None]
 
 
+@kernel
+def _cross(
+    start: int,
+    stop: int,
+    first: np.ndarray,
+    second: np.ndarray,
+    widths: tuple[np.ndarray, ...],
+    out: np.ndarray,
+) -> None:
+    """Run by run. `widths` are the voxels' along z and y, and their edges along x."""
+    for z in range(start, stop):
+        for y in range(first.shape[1]):
+            a, b, begin, used = first[z, y], second[z, y], 0, 0
+            for x in range(np.uint64(len(a))):
+                used |= a[x] | b[x]
+            for x in range(1, len(a) + 1 if used else 0):
+                if x == len(a) or a[x] != a[begin] or b[x] != b[begin]:
+                    out[z, a[begin], b[begin]] += (
+                        widths[0][z] * widths[1][y] * (widths[2][x] - widths[2][begin])
+                    )
+                    begin = x
+
+
+def overlap_ml(edges: Edges, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """By label of the first and of the second, which are masks or our label maps."""
+    images = (
+        np.require(image, requirements=["C", "W"]).view(np.uint8) for image in (first, second)
+    )
+    out = np.zeros((len(first), _LABELS, _LABELS))
+    in_chunks(_cross, len(out), *images, (np.diff(edges[0]), np.diff(edges[1]), edges[2] + 0), out)
+    return out.sum(axis=0) / 1000
+
+
 def _ratio(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
+    return float(part / whole) if whole else None
 
 
-def dice(volume: Volume, first: np.ndarray, second: np.ndarray) -> float | None:
-    sizes = volume.volume_ml(first) + volume.volume_ml(second)
-    return _ratio(2 * volume.volume_ml(first & second), sizes)
-
-
-def _crop(volume: Volume, box: Box) -> Volume:
-    edges = (e[part.start : part.stop + 1] for e, part in zip(volume.edges_mm, box, strict=True))
-    return Volume(volume.hu[box], tuple(edges))
-
-
-def _surface(mask: np.ndarray, drawn: np.ndarray | None) -> np.ndarray:
-    """Where drawing merely stops, there is no surface."""
-    solid = mask if drawn is None else mask | ~drawn
-    return mask & ~erode(np.pad(solid, 1))[1:-1, 1:-1, 1:-1]
-
-
-def surface_distances(
-    volume: Volume, first: np.ndarray, second: np.ndarray, drawn: np.ndarray | None = None
-) -> np.ndarray:
-    """From each surface voxel of either mask to the other's surface, in mm."""
-    a, b = concurrently(*(partial(_surface, mask, drawn) for mask in (first, second)))
-    if not a.any() or not b.any():
-        return np.zeros(0)
-
-    def points(mask: np.ndarray) -> np.ndarray:
-        indices = np.unravel_index(np.flatnonzero(mask), mask.shape)
-        return np.stack(
-            [centres(e)[i] for e, i in zip(volume.edges_mm, indices, strict=True)], axis=1
-        )
-
-    def one_way(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        tree = KDTree(points(target), leafsize=24, balanced_tree=False, compact_nodes=False)
-        apart = tree.query(points(source & ~target))[0]
-        return np.pad(apart, (0, int(np.count_nonzero(source)) - len(apart)))
-
-    return np.concatenate(concurrently(partial(one_way, a, b), partial(one_way, b, a)))
+def _dice(table: np.ndarray, first: list[int], second: list[int]) -> float | None:
+    return _ratio(
+        2 * table[np.ix_(first, second)].sum(), table[first].sum() + table[:, second].sum()
+    )
 
 
 def lola11_overlap(
-    volume: Volume, mask: np.ndarray, reference: np.ndarray, drawn: np.ndarray | None
+    volume: Volume, edges: Edges, mask: np.ndarray, reference: np.ndarray, drawn: np.ndarray | None
 ) -> float | None:
     """Jaccard, leaving out voxels within 2 mm of the other side of the reference's border."""
+    from scipy import ndimage
+
     reach = [
         np.arange(-(n := int(LOLA11_SLACK_MM / s + 1e-6)), n + 1) * s for s in volume.spacing_mm
     ]
     ball = sum(axis**2 for axis in np.ix_(*reach)) <= LOLA11_SLACK_MM**2 + 1e-6
     outside = ~reference if drawn is None else drawn & ~reference
     core = reference & ~ndimage.binary_dilation(outside, ball)
-    beyond = mask & ~ndimage.binary_dilation(reference, ball)
-    return _ratio(volume.volume_ml(mask & core), volume.volume_ml(core | beyond))
+    table = overlap_ml(edges, mask & (core | ~ndimage.binary_dilation(reference, ball)), core)
+    return _ratio(table[1, 1], table[1].sum() + table[0, 1])
 
 
 def score(
-    volume: Volume,
-    result: Reference,
-    reference: Reference,
-    *,
-    lola11: bool = False,
-    surfaces: bool = True,
-) -> Scores:
+    volume: Volume, result: Reference, reference: Reference, findings: np.ndarray | None = None, *,
+    lola11: bool = False, surfaces: bool = True,
+) -> Scores:  # fmt: skip
     """METRICS, and LOLA11_METRICS if asked, where both are drawn. Lesions count everywhere."""
     box = bounding_box(result.lung | reference.lung, 8)
-    volume = _crop(volume, box)
+    edges = crop_edges(volume.edges_mm, box)
     scores: Scores = dict.fromkeys(METRICS + LOLA11_METRICS * lola11)
-    mask, truth = result.lung[box], reference.lung[box]
-    if reference.lesion is not None:
-        lesion = reference.lesion[box]
-        scores["lesion_recall"] = _ratio(volume.volume_ml(mask & lesion), volume.volume_ml(lesion))
     limits = [each.drawn[box] for each in (result, reference) if each.drawn is not None]
     drawn = np.logical_and.reduce(limits) if limits else None
-    if drawn is not None:
-        mask, truth = mask & drawn, truth & drawn
-        if not drawn.any():
-            return scores
-    found, wanted, shared = (volume.volume_ml(each) for each in (mask, truth, mask & truth))
+
+    def part(image: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(image[box] if drawn is None else image[box] * drawn)
+
+    for name, outlined in (("lesion", reference.lesion), ("effusion", reference.effusion)):
+        if outlined is None:
+            continue
+        inside = overlap_ml(edges, result.lung[box], outlined[box])
+        scores[f"{name}_recall"] = _ratio(inside[1, 1], inside[:, 1].sum())
+        if findings is not None:
+            kinds = [kind for kind in range(1, _LABELS) if (kind == FLUID) == (name == "effusion")]
+            table = overlap_ml(edges, findings[box], outlined[box])
+            scores[f"{name}_dice"] = _dice(table, kinds, [1])
+            scores[f"{name}_share_error"] = _ratio(
+                table[kinds].sum() - table[:, 1].sum(), inside[1].sum()
+            )
+    if drawn is not None and not drawn.any():
+        return scores
+    mask, truth = part(result.lung), part(reference.lung)
+    table = overlap_ml(edges, mask, truth)
+    found, wanted, shared = table[1].sum(), table[:, 1].sum(), table[1, 1]
     scores |= {
-        "dice": _ratio(2 * shared, found + wanted),
+        "dice": _dice(table, [1], [1]),
         "jaccard": _ratio(shared, found + wanted - shared),
         "sensitivity": _ratio(shared, wanted),
         "precision": _ratio(shared, found),
-        "volume_error_ml": found - wanted,
-        "volume_ml": found,
-        "reference_volume_ml": wanted,
+        "volume_error_ml": float(found - wanted),
+        "volume_ml": float(found),
+        "reference_volume_ml": float(wanted),
     }
-    if surfaces and len(distances := surface_distances(volume, mask, truth, drawn)):
+    if surfaces and len(distances := surface_distances(edges, mask, truth, drawn)):
         scores["hd95_mm"] = float(np.percentile(distances, 95))
         scores["mean_surface_distance_mm"] = float(distances.mean())
+        scores["surface_dice"] = float(np.mean(distances <= SURFACE_SLACK_MM + 1e-6))
+    elif surfaces and found + wanted and not found * wanted:
+        scores["surface_dice"] = 0.0
     if lola11:
-        scores["lola11_overlap"] = lola11_overlap(volume, mask, truth, drawn)
+        scores["lola11_overlap"] = lola11_overlap(volume, edges, mask, truth, drawn)
     if result.sides is not None and reference.sides is not None:
         # A lesion outside the drawn lungs has no side, and counts for neither.
-        theirs = reference.sides[box] * truth
-        ours = result.sides[box] * (mask & ~(truth & (theirs == 0)))
-        both = (ours > 0) & (theirs > 0)
-        scores["side_agreement"] = _ratio(
-            volume.volume_ml(both & (ours == theirs)), volume.volume_ml(both)
-        )
+        theirs = part(reference.sides)
+        ours = part(result.sides) * ~(truth > theirs)
+        table = overlap_ml(edges, ours, theirs)
+        scores["side_agreement"] = _ratio(np.trace(table[1:, 1:]), table[1:, 1:].sum())
         for name, side in SIDES.items():
-            scores[f"dice_{name}"] = dice(volume, ours == side, theirs == side)
+            scores[f"dice_{name}"] = _dice(table, [side], [side])
             if lola11:
                 scores[f"lola11_overlap_{name}"] = lola11_overlap(
-                    volume, ours == side, theirs == side, drawn
+                    volume, edges, ours == side, theirs == side, drawn
                 )
+    if result.lobes is not None and reference.lobes is not None:
+        table = overlap_ml(edges, part(result.lobes), part(reference.lobes))
+        each = {f"dice_{lobe.key}": _dice(table, [lobe.value], [lobe.value]) for lobe in LOBES}
+        known = [value for value in each.values() if value is not None]
+        scores |= each | {"dice_lobes": _ratio(sum(known), len(known))}
     return scores

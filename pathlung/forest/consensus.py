@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from pathlung.anatomy.spine import Spine
 from pathlung.compute.kernels import kernel
 from pathlung.compute.threads import concurrently
 from pathlung.forest.probes import AXES, CELL_MM, DIRECTIONS, Features, Probes, signed_distance
-from pathlung.imaging.filters import blur, halve
+from pathlung.forest.spine import Spine
+from pathlung.imaging.filters import blur, shrink
 from pathlung.stages.supervoxels import Supervoxels
 
 # Neighbours that differ by this much share about half of their opinion.
@@ -42,7 +42,7 @@ class Consensus:
 
     @cached_property
     def air(self) -> np.ndarray:
-        return halve(self.aerated)
+        return shrink(self.aerated)
 
     @cached_property
     def _graph(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
@@ -64,7 +64,7 @@ class Consensus:
 
     def describe(self, probability: np.ndarray) -> tuple[np.ndarray, Features]:
         """The supervoxels worth another look, and their descriptors."""
-        dense = halve(self.supervoxels.paint(probability))
+        dense = shrink(self.supervoxels.paint(probability))
         nearby = blur(dense, 8 / CELL_MM)
         cells = self.supervoxels.keypoints // 2
         active = np.flatnonzero(np.maximum(nearby[*cells.T], probability) > SETTLED)

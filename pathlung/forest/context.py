@@ -3,19 +3,19 @@
 import numpy as np
 
 from pathlung.compute.threads import concurrently
+from pathlung.forest.frame import Frame
 from pathlung.forest.probes import AXES, CELL_MM, DIRECTIONS, Features, Probes, signed_distance
 from pathlung.forest.tissues import Tissues
-from pathlung.imaging.filters import blur, halve
+from pathlung.imaging.filters import blur, shrink
 from pathlung.imaging.grid import VOXEL_MM
 from pathlung.imaging.morphology import convex_slices, distance_to
-from pathlung.stages.chest import Chest
 from pathlung.volume import slice_areas
 
 
-def describe_context(chest: Chest, points: np.ndarray) -> Features:
+def describe_context(chest: Frame, points: np.ndarray) -> Features:
     """Named descriptors at voxel indices (n, 3) of the working grid."""
     probes, tissues = Probes.at(points, chest.spine), chest.tissues
-    air = halve(chest.aerated)
+    air = shrink(chest.aerated)
     parts = concurrently(
         lambda: _air(chest, probes, air),
         lambda: _tissues(probes, tissues),
@@ -25,7 +25,7 @@ def describe_context(chest: Chest, points: np.ndarray) -> Features:
     return {"hu": chest.hu[*points.T]} | {name: part[name] for part in parts for name in part}
 
 
-def _air(chest: Chest, probes: Probes, air: np.ndarray) -> Features:
+def _air(chest: Frame, probes: Probes, air: np.ndarray) -> Features:
     lung = air > 0.4
     left = chest.spine.leftwards(chest.hu.shape)[::2, ::2, ::2] > 0
     wrapped = convex_slices(lung & left) | convex_slices(lung & ~left)
@@ -90,13 +90,13 @@ def _rays(probes: Probes, air: np.ndarray, fat: np.ndarray, wall: np.ndarray) ->
     return features
 
 
-def _position(chest: Chest, points: np.ndarray, probes: Probes) -> Features:
-    hull, body = chest.cage.cavity[::2, ::2, ::2], chest.body[::2, ::2, ::2]
+def _position(chest: Frame, points: np.ndarray, probes: Probes) -> Features:
+    hull, body = chest.cage.cavity[::2, ::2, ::2], chest.cage.body[::2, ::2, ::2]
     features = probes.read(
         {
             "hull_distance": signed_distance(hull),
             "skin_distance": distance_to(~body, 16),
-            "rib_distance": distance_to(halve(chest.cage.ribs) > 0, 12),
+            "rib_distance": distance_to(shrink(chest.cage.ribs) > 0, 12),
             "airway_distance": distance_to(chest.airways[::2, ::2, ::2], 16),
         }
     )

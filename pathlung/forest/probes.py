@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pathlung.anatomy.spine import Spine
 from pathlung.compute.kernels import kernel
 from pathlung.compute.threads import in_chunks
+from pathlung.forest.spine import Spine
 from pathlung.imaging.grid import VOXEL_MM
 from pathlung.imaging.morphology import distance_to
+from pathlung.imaging.sampling import interpolate
+from pathlung.stages.descriptors import Features
 
 CELL_MM = 2 * VOXEL_MM
 RAY_CELLS = 20
@@ -25,37 +27,6 @@ DIRECTIONS = {
     "up_in": (1, 0, -1), "down_out": (-1, 0, 1),
 }  # fmt: skip
 AXES = ("up", "down", "back", "front", "out", "in")
-
-Features = dict[str, np.ndarray]
-
-
-@kernel
-def _interpolate(
-    start: int, stop: int, fields: np.ndarray, points: np.ndarray, out: np.ndarray
-) -> None:
-    depth, height, width, channels = fields.shape
-    zero, one = np.float32(0), np.float32(1)
-    for point in range(start, stop):
-        z = min(max(points[point, 0], zero), np.float32(depth - 1))
-        y = min(max(points[point, 1], zero), np.float32(height - 1))
-        x = min(max(points[point, 2], zero), np.float32(width - 1))
-        z0, y0, x0 = int(z), int(y), int(x)
-        z1, y1, x1 = min(z0 + 1, depth - 1), min(y0 + 1, height - 1), min(x0 + 1, width - 1)
-        fz, fy, fx = z - np.float32(z0), y - np.float32(y0), x - np.float32(x0)
-        for c in range(channels):
-            near = (one - fx) * fields[z0, y0, x0, c] + fx * fields[z0, y0, x1, c]
-            far = (one - fx) * fields[z0, y1, x0, c] + fx * fields[z0, y1, x1, c]
-            below = (one - fy) * near + fy * far
-            near = (one - fx) * fields[z1, y0, x0, c] + fx * fields[z1, y0, x1, c]
-            far = (one - fx) * fields[z1, y1, x0, c] + fx * fields[z1, y1, x1, c]
-            out[c, point] = (one - fz) * below + fz * ((one - fy) * near + fy * far)
-
-
-def interpolate(fields: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Trilinear values (channel, n) of float32 fields (z, y, x, channel), clamped at the border."""
-    out = np.empty((fields.shape[3], len(points)), np.float32)
-    in_chunks(_interpolate, len(points), fields, np.ascontiguousarray(points, np.float32), out)
-    return out
 
 
 @kernel

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pathlung.anatomy.spine import boniness
 from pathlung.forest.probes import Features
-from pathlung.imaging.filters import blur, halve
+from pathlung.forest.spine import boniness
+from pathlung.imaging.filters import blur, shrink
 from pathlung.imaging.morphology import dilate, distance_to
 
 FAT_HU = -30
@@ -24,8 +24,8 @@ class Tissues:
 
 def map_tissues(hu: np.ndarray) -> Tissues:
     # The rim of air has fat's density, and is not fat.
-    fat = halve((hu < FAT_HU) & ~dilate(hu < -300))
-    bone, soft = halve(boniness(hu)), halve(np.clip(hu, -200, 200))
+    fat = shrink((hu < FAT_HU) & ~dilate(hu < -300))
+    bone, soft = shrink(boniness(hu)), shrink(np.clip(hu, -200, 200))
     # Smeared from head to foot, the ribs close into a wall.
     sharp = {"soft": soft, "fat": blur(fat, 0.7), "wall": blur(bone, (2.5, 0.5, 0.5))}
     smooth = {

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pathlung.compute.kernels import kernel
+from pathlung.compute.threads import in_chunks
 
 
 @kernel
@@ -59,19 +60,63 @@ def _count(runs: np.ndarray, labels: np.ndarray, mask: np.ndarray, out: np.ndarr
         out[labels[run]] += total
 
 
-class Components:
-    """The face-connected pieces of a mask, numbered from 1. With `planar`, within axial slices.
+@kernel
+def _changes(row: np.ndarray, begin: int, end: int, value: np.uint8) -> int:
+    count = np.int32(0)
+    for x in range(np.uint64(begin), np.uint64(end)):
+        count += np.int32((row[x] == value) != (row[x - np.uint64(1)] == value))
+    return count
 
-    `sizes` and every table have an entry for each piece, after one for the background.
+
+@kernel
+def _count_runs(
+    start: int, stop: int, image: np.ndarray, value: np.uint8, counts: np.ndarray
+) -> None:
+    for z in range(start, stop):
+        for y in range(image.shape[1]):
+            row = image[z, y]
+            counts[z, y] = (_changes(row, 1, len(row), value) + (row[0] == value) + 1) // 2
+
+
+@kernel
+def _list_runs(
+    start: int, stop: int, image: np.ndarray, value: np.uint8, counts: np.ndarray,
+    ends: np.ndarray, runs: np.ndarray,
+) -> None:  # fmt: skip
+    """Begin and end of each run, as if a blank column and row kept runs and slices apart."""
+    _, height, width = image.shape
+    for z in range(start, stop):
+        for y in range(height):
+            if not counts[z, y]:
+                continue
+            row, origin = image[z, y], (z * (height + 1) + y) * (width + 1)
+            at = 2 * (ends[z, y] - counts[z, y])
+            if row[0] == value:
+                runs[at], at = origin, at + 1
+            for block in range(1, width, 32):
+                end = min(block + 32, width)
+                for x in range(block, end if _changes(row, block, end, value) else 0):
+                    if (row[x] == value) != (row[x - 1] == value):
+                        runs[at], at = origin + x, at + 1
+            if at % 2:
+                runs[at] = origin + width
+
+
+class Components:
+    """The face-connected pieces of a mask, or of one `value` of a uint8 image, numbered from 1.
+
+    With `planar`, within axial slices. `sizes` and every table have an entry for each piece, after
+    one for the background.
     """
 
-    def __init__(self, mask: np.ndarray, *, planar: bool = False) -> None:
+    def __init__(self, mask: np.ndarray, *, planar: bool = False, value: int = 1) -> None:
         self._shape = depth, height, width = mask.shape
-        # A blank row and column keep runs and slices apart.
-        padded = np.zeros((depth, height + 1, width + 1), bool)
-        padded[:, :-1, 1:] = mask
-        flat = padded.ravel()
-        runs = np.flatnonzero(flat[1:] != flat[:-1]).reshape(-1, 2)
+        image = np.require(mask, requirements=["C", "W"]).view(np.uint8), np.uint8(value)
+        counts = np.empty((depth, height), np.int64)
+        in_chunks(_count_runs, depth, *image, counts)
+        ends = counts.cumsum().reshape(counts.shape)
+        runs = np.empty((ends[-1, -1], 2), np.int64)
+        in_chunks(_list_runs, depth, *image, counts, ends, runs.ravel())
         self._labels, sizes = np.arange(len(runs)), np.zeros(len(runs) + 1, np.int64)
         found = _label_runs(runs, width + 1, height + 1, planar, self._labels, sizes)
         self.sizes = sizes[: found + 1]

@@ -89,8 +89,8 @@ def _filter(
 
 def _apply(image: np.ndarray, taps: list[Taps], band: np.ndarray) -> np.ndarray:
     low, high = AIR_HU, MAX_HU
-    if image.dtype == bool:
-        image = image.view(np.uint8)
+    if image.dtype in (bool, np.uint8):
+        image, low, high = image.view(np.uint8), 0, 1
     elif image.dtype != np.int16:
         image, low, high = np.ascontiguousarray(image, np.float32), -(10**9), 10**9
     planes = np.ascontiguousarray(image).reshape(len(image), -1)
@@ -102,7 +102,10 @@ def _apply(image: np.ndarray, taps: list[Taps], band: np.ndarray) -> np.ndarray:
 
 
 def resample(image: np.ndarray, source: Edges, target: Edges) -> np.ndarray:
-    """The mean of `image` in each cell of the target grid. int16 is HU, and is clipped as such."""
+    """The mean of `image` in each cell of the target grid. int16 is HU, and is clipped as such.
+
+    uint8 is a mask, in which every label counts as 1.
+    """
     taps = [_overlap_taps(*pair) for pair in zip(source, target, strict=True)]
     return _apply(image, taps, np.zeros((0, 0), np.float32))
 
@@ -114,7 +117,7 @@ def blur(image: np.ndarray, sigma: float | tuple[float, float, float]) -> np.nda
     return _apply(image, taps, _gaussian_band(image.shape[2], sigmas[2]))
 
 
-def halve(image: np.ndarray) -> np.ndarray:
-    """Means of 2x2x2 blocks."""
+def shrink(image: np.ndarray, factor: int = 2) -> np.ndarray:
+    """Means of cubes of this many voxels a side."""
     source = tuple(np.arange(n + 1.0) for n in image.shape)
-    return resample(image, source, tuple(np.arange(0.0, n + 2, 2) for n in image.shape))
+    return resample(image, source, tuple(np.arange(0.0, n + factor, factor) for n in image.shape))

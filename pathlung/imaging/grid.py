@@ -3,7 +3,7 @@
 import numpy as np
 
 from pathlung.imaging.filters import resample
-from pathlung.imaging.morphology import Box
+from pathlung.imaging.morphology import Box, bounding_box
 from pathlung.volume import Edges, Volume, centres
 
 VOXEL_MM = 2.5
@@ -42,3 +42,17 @@ def nearest(image: np.ndarray, source: Edges, target: Edges) -> np.ndarray:
         beyond = (positions < edges[0] - VOXEL_MM) | (positions > edges[-1] + VOXEL_MM)
         image = image.take(np.where(beyond, 0, cell_at(edges, positions) + 1), axis=axis)
     return image
+
+
+def edges_round(
+    volume: Volume, mask: np.ndarray, voxel_mm: tuple[float, ...], margin_mm: float
+) -> Edges:
+    """A grid of such voxels that holds the mask."""
+    spans = (
+        (e[part.start], e[part.stop])
+        for e, part in zip(volume.edges_mm, bounding_box(mask), strict=True)
+    )
+    return tuple(
+        np.arange(max(low - margin_mm, e[0]), min(high + margin_mm, e[-1]) + step, step)
+        for (low, high), e, step in zip(spans, volume.edges_mm, voxel_mm, strict=True)
+    )

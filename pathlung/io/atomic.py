@@ -1,7 +1,8 @@
 """Output that appears whole or not at all, and never in place of an input."""
 
 import os
-import tempfile
+import shutil
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
@@ -50,8 +51,10 @@ def writing(path: Path) -> Iterator[Path]:
     with together(), _explained(path):
         held = _held.get()
         assert held is not None
-        scratch = tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=path.parent)
-        folder = Path(held[0].enter_context(scratch))
+        # Not mkdtemp, whose folder is private: files must inherit what the user's folder grants.
+        folder = path.parent / f"{TEMPORARY_PREFIX}{uuid.uuid4().hex[:12]}"
+        held[0].callback(shutil.rmtree, folder, ignore_errors=True)
+        folder.mkdir()
         yield folder / path.name
         held[1].extend(sorted(folder.iterdir(), key=lambda file: file.name == path.name))
 

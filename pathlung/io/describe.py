@@ -20,13 +20,16 @@ def describe_path(path: Path, wanted: str | None) -> Iterator[str]:
         with reading(path):
             found = find_series(path)
         for series in found:
-            size = f"{series.tag('Columns') or 0}x{series.tag('Rows') or 0}x{len(series.slices)}"
+            size = "x".join(map(str, (*series.slices[0].size, len(series.slices))))
             verdict = f"not usable: {series.problem}" if series.problem else "usable"
-            kind, description = series.tag("Modality"), series.tag("SeriesDescription")
+            kind, description = (
+                series.tag("Modality"),
+                series.slices[0].tags.words("SeriesDescription"),
+            )
             yield f"series {series.name}: {kind} {size} {description!r}, {verdict}"
         with reading(path):
             chosen, reason = choose_series(found, wanted)
-            raster = read_series(chosen, reason, among=1)
+            raster = read_series(chosen)
         yield f"would use series {chosen.name}: {reason}"
     yield f"grid: {raster.grid} (LPS)"
     yield f"orientation: {raster.grid.orientation}"

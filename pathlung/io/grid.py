@@ -165,10 +165,12 @@ class Grid:
         return indices
 
     def align(self, array: np.ndarray, other: "Grid") -> np.ndarray:
-        """An array on `other` in this grid's axis order, if they hold the same voxels."""
+        """An array on `other` in this grid's axis order, if one is a box of the other's voxels."""
         corners = np.array(list(itertools.product(*((0, n - 1) for n in other.shape))))
         # A mask from a tool that drops shear still belongs to its scan.
-        for own, theirs in ((self.affine, other.affine), (self.squared, other.squared)):
+        for own, theirs in itertools.product(
+            (self.affine, self.squared), (other.affine, other.squared)
+        ):
             mapping = np.linalg.inv(own) @ theirs
             axes = nearest_axes(mapping[:3, :3])
             expected = np.zeros(corners.shape)
@@ -176,10 +178,17 @@ class Grid:
                 expected[:, axis] = (
                     other.shape[i] - 1 - corners[:, i] if backwards else corners[:, i]
                 )
-            error = np.abs(corners @ mapping[:3, :3].T + mapping[:3, 3] - expected).max()
-            aligned = reorder(array, axes)
-            if aligned.shape == self.shape[::-1] and error <= SAME_GRID_VOXELS:
-                return aligned
+            offsets = corners @ mapping[:3, :3].T + mapping[:3, 3] - expected
+            if np.abs(offsets - np.rint(offsets[0])).max() > SAME_GRID_VOXELS:
+                continue
+            aligned, before = reorder(array, axes), np.rint(offsets[0][::-1]).astype(int)
+            margins = np.stack([before, np.subtract(self.shape[::-1], aligned.shape) - before], 1)
+            if (margins >= 0).all():
+                return np.pad(aligned, margins) if margins.any() else aligned
+            if (margins <= 0).all():
+                inner = aligned[*map(slice, -before, self.shape[::-1] - before)]
+                if np.count_nonzero(inner) == np.count_nonzero(aligned):
+                    return inner
         raise PathlungError(f"it is on another grid ({other}) than its scan ({self}); resample it")
 
     def __str__(self) -> str:

@@ -1,8 +1,7 @@
 """MetaImage and NRRD, through SimpleITK."""
 
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,12 +11,18 @@ from isal import isal_zlib
 
 from pathlung.errors import PathlungError
 from pathlung.io.grid import Grid, three_dimensional
+from pathlung.io.itk_header import Header
 from pathlung.io.raster import BEST_COMPRESSION, Raster
+from pathlung.labels import Label
+from pathlung.notices import Notice
 
-LARGEST_HEADER_BYTES = 2**20
+# The `source` of a raster that SimpleITK read, and whose shear it can therefore take back.
+ITK_SOURCE = "itk"
 
 
-def _grid_of(image: sitk.Image | sitk.ImageFileReader, components: int) -> Grid:
+def _geometry(
+    image: sitk.Image | sitk.ImageFileReader, components: int
+) -> tuple[tuple[int, int, int], np.ndarray]:
     size = image.GetSize() + (1,) * (3 - image.GetDimension())
     shape = three_dimensional((*size, components) if components > 1 else size)
     count = image.GetDimension()
@@ -25,88 +30,132 @@ def _grid_of(image: sitk.Image | sitk.ImageFileReader, components: int) -> Grid:
     affine = np.eye(4)
     matrix = np.reshape(image.GetDirection(), (count, count)) * image.GetSpacing()
     affine[:used, :used], affine[:used, 3] = matrix[:used, :used], image.GetOrigin()[:used]
-    return Grid(shape, affine)
+    return shape, affine
 
 
 def from_image(image: sitk.Image) -> Raster:
-    grid = _grid_of(image, image.GetNumberOfComponentsPerPixel())
-    return Raster(sitk.GetArrayFromImage(image).reshape(grid.shape[::-1]), grid)
+    grid = Grid(*_geometry(image, image.GetNumberOfComponentsPerPixel()))
+    return Raster(sitk.GetArrayFromImage(image).reshape(grid.shape[::-1]), grid, (), ITK_SOURCE)
 
 
-def to_image(voxels: np.ndarray, grid: Grid) -> sitk.Image:
+def to_image(voxels: np.ndarray, grid: Grid, *, sheared: bool = False) -> sitk.Image:
+    """Without its shear, the product of an image's spacings is a voxel's true volume."""
+    matrix = (grid.affine if sheared else grid.squared)[:3, :3]
+    spacing = np.linalg.norm(matrix, axis=0)
     image = sitk.GetImageFromArray(voxels)
-    image.SetSpacing(grid.spacing_mm.tolist())
+    image.SetSpacing(spacing.tolist())
     image.SetOrigin(grid.affine[:3, 3].tolist())
-    image.SetDirection((grid.squared[:3, :3] / grid.spacing_mm).ravel().tolist())
+    image.SetDirection((matrix / spacing).ravel().tolist())
     return image
 
 
-def _header(path: Path) -> bytes:
-    """MetaImage's ends with the line that names the voxel file, and NRRD's with an empty line."""
-    with path.open("rb") as file:
-        start = file.read(LARGEST_HEADER_BYTES)
-    end = re.search(rb"\r?\n\r?\n" if start.startswith(b"NRRD") else rb"ElementDataFile.*\n", start)
-    return start[: end.end()] if end else start
+def _is_compressed(header: Header) -> bool:
+    return bool(re.match("t|gz", header.first("compresseddata", "encoding"), re.I))
 
 
-def voxel_file(path: Path) -> Path:
-    """The file that a detached header points to; otherwise `path` itself."""
-    found = re.search(rb"^(?:ElementDataFile *=|data ?file *:) *(.+?)\s*$", _header(path), re.M)
-    named = path.parent / os.fsdecode(found[1]) if found else path
-    return named if named.is_file() else path
-
-
-def _check_compressed(path: Path, stored: Path, size: int) -> None:
-    """ITK returns wrong voxels from a damaged stream, so the checksum is tested here."""
-    header = _header(path)
-    if not re.search(rb"^(CompressedData *= *t|encoding *: *gz)", header, re.M | re.I):
+def _check_voxels(header: Header, size: int) -> None:
+    """ITK returns wrong voxels from a damaged stream, and prints its own account of a short one."""
+    stored, path = header.voxel_file, header.path
+    # A detached header that names no single file lists several.
+    if stored == path and path.suffix.lower() not in (".mha", ".nrrd"):
+        if not re.search("%|^LIST", header.first("elementdatafile", "datafile")):
+            raise PathlungError("its voxel file is missing")
         return
-    inflater, total = isal_zlib.decompressobj(32 + isal_zlib.MAX_WBITS), 0
-    with stored.open("rb") as file:
-        file.seek(len(header) if stored == path else 0)
-        while not inflater.eof and total <= 2 * size and (chunk := file.read(2**16)):
-            total += len(inflater.decompress(chunk))
-    if not inflater.eof or total < size:
-        raise PathlungError("it is truncated or corrupt: its voxels do not unpack to its size")
+    start, raw = header.length * (stored == path), header.first("encoding") in ("", "raw")
+    held = stored.stat().st_size - start
+    if size > held * (1 if raw and not _is_compressed(header) else BEST_COMPRESSION):
+        raise PathlungError("it is truncated: the header promises more voxels than it can hold")
+    if _is_compressed(header):
+        inflater, total = isal_zlib.decompressobj(32 + isal_zlib.MAX_WBITS), 0
+        with stored.open("rb") as file:
+            file.seek(start)
+            while not inflater.eof and total <= 2 * size and (chunk := file.read(2**16)):
+                total += len(inflater.decompress(chunk))
+        if not inflater.eof or total < size:
+            raise PathlungError("it is truncated or corrupt: its voxels do not unpack to its size")
+
+
+def _kind(path: Path) -> str:
+    return "MetaImageIO" if path.suffix.lower() in (".mha", ".mhd") else "NrrdImageIO"
 
 
 @contextmanager
-def _reader(path: Path) -> Iterator[sitk.ImageFileReader]:
-    reader = sitk.ImageFileReader()
+def _opened(path: Path) -> Iterator[tuple[sitk.ImageFileReader, Header, Grid, tuple[Notice, ...]]]:
+    reader, header = sitk.ImageFileReader(), Header.read(path)
     reader.SetFileName(str(path))
-    reader.SetImageIO("MetaImageIO" if path.suffix.lower() in (".mha", ".mhd") else "NrrdImageIO")
+    reader.SetImageIO(_kind(path))
     try:
         reader.ReadImageInformation()
-        yield reader
+        layered = "segment0_name" in header.fields
+        shape, affine = _geometry(reader, 1 if layered else reader.GetNumberOfComponents())
+        affine, notices = header.geometry(affine)
+        yield reader, header, Grid(shape, affine), notices
     except RuntimeError as error:
         raise PathlungError("it or its voxel file is truncated, corrupt or missing") from error
 
 
 def read_grid(path: Path) -> Grid:
-    with _reader(path) as reader:
-        return _grid_of(reader, reader.GetNumberOfComponents())
+    with _opened(path) as (_, _, grid, _):
+        return grid
+
+
+def read_middle_slice(path: Path) -> np.ndarray:
+    with _opened(path) as (reader, _, grid, _):
+        reader.SetExtractIndex((0, 0, grid.shape[2] // 2))
+        reader.SetExtractSize((*grid.shape[:2], 1))
+        return sitk.GetArrayFromImage(reader.Execute())
+
+
+def _segments(header: Header, layers: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
+    """Slicer numbers segments anew as it likes, and puts those that overlap on layers."""
+    labels, names, number = np.zeros(layers.shape[:3], np.uint8), {}, 0
+    while (name := header.fields.get(f"segment{number}_name")) is not None and number < 255:
+        layer = int(header.first(f"segment{number}_layer") or 0)
+        value = int(header.first(f"segment{number}_labelvalue") or number + 1)
+        number += 1
+        label = value if value not in names and 0 < value < 256 else max(names) + 1
+        labels[layers[..., layer] == value], names[label] = label, name
+    return labels, names
 
 
 def read(path: Path) -> Raster:
-    stored = voxel_file(path)
-    # A detached header that names no single file lists several.
-    holds_voxels = stored != path or path.suffix.lower() in (".mha", ".nrrd")
-    with _reader(path) as reader:
-        count = np.prod(_grid_of(reader, reader.GetNumberOfComponents()).shape)
-        if holds_voxels and count > stored.stat().st_size * BEST_COMPRESSION:
-            raise PathlungError("it is truncated: the header promises more voxels than it can hold")
-        raster = from_image(reader.Execute())
-    if holds_voxels:
-        _check_compressed(path, stored, raster.voxels.nbytes)
-    return raster
+    with _opened(path) as (reader, header, grid, notices):
+        one = sitk.GetArrayFromImage(sitk.Image((1, 1), reader.GetPixelID()))
+        _check_voxels(header, int(np.prod(grid.shape)) * one.itemsize)
+        voxels = sitk.GetArrayFromImage(reader.Execute()).reshape(*grid.shape[::-1], -1)
+    if "segment0_name" in header.fields:
+        labels, names = _segments(header, voxels)
+        return Raster(labels, grid, notices, ITK_SOURCE, names)
+    return Raster(voxels[..., 0], grid, notices, ITK_SOURCE)
 
 
-def write(path: Path, voxels: np.ndarray, grid: Grid, source: object) -> None:
+def _name_segments(image: sitk.Image, labels: Sequence[Label]) -> None:
+    """The fields by which 3D Slicer opens a label map as a segmentation."""
+    extent = " ".join(f"0 {n - 1}" for n in image.GetSize())
+    image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
+    image.SetMetaData("Segmentation_ContainedRepresentationNames", "Binary labelmap|")
+    image.SetMetaData("Segmentation_ReferenceImageExtentOffset", "0 0 0")
+    for number, label in enumerate(labels):
+        fields = {
+            "ID": label.key, "Name": label.name, "LabelValue": label.value, "Layer": 0,
+            "Color": " ".join(f"{part / 255:.4f}" for part in label.colour), "Extent": extent,
+            "NameAutoGenerated": 0, "ColorAutoGenerated": 0, "Tags": "|",
+        }  # fmt: skip
+        for field, value in fields.items():
+            image.SetMetaData(f"Segment{number}_{field}", str(value))
+
+
+def write(path: Path, raster: Raster, labels: Sequence[Label]) -> None:
+    sheared = raster.source == ITK_SOURCE or _kind(path) == "NrrdImageIO"
+    image = to_image(raster.voxels, raster.grid, sheared=sheared)
+    if path.name.lower().endswith(".seg.nrrd"):
+        _name_segments(image, labels)
+    # ITK knows only lower-case extensions, and takes a % for a pattern of names.
+    plain = path.with_name(path.stem.replace("%", "_") + path.suffix.lower())
     try:
-        sitk.WriteImage(to_image(voxels, grid), str(path), useCompression=True, compressionLevel=1)
+        sitk.WriteImage(image, str(plain), useCompression=True, compressionLevel=1)
         # ITK does not report a full disk for every format.
-        written = sitk.ReadImage(str(path))
-        if not np.array_equal(sitk.GetArrayViewFromImage(written), voxels):
-            raise OSError("the file came back incomplete; is the disk full?")
-    except RuntimeError as error:
-        raise OSError(str(error).strip().splitlines()[-1]) from error
+        _check_voxels(Header.read(plain), raster.voxels.nbytes)
+    except (RuntimeError, PathlungError, isal_zlib.error) as error:
+        raise OSError("the file came out incomplete; is the disk full?") from error
+    plain.rename(path)

@@ -8,9 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
-
-import charset_normalizer
+from typing import Any, TypeVar
 
 from pathlung.errors import PathlungError
 from pathlung.io.formats import reading
@@ -18,6 +16,7 @@ from pathlung.io.formats import reading
 LARGEST_TABLE_BYTES = 2**28
 HEADER_WITHIN_LINES = 30
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
+NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 
 Parsed = TypeVar("Parsed")
 
@@ -70,6 +69,8 @@ class Table:
     path: Path
     columns: list[str]
     rows: list[Row]
+    # Each column as the user spelt it.
+    headings: dict[str, str]
 
     def require(self, *columns: str) -> None:
         if missing := [column for column in columns if column not in self.columns]:
@@ -94,43 +95,44 @@ class Table:
         return parsed
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
     """'Observer 1' is observer1, and 'X (mm)' is x_mm."""
     return re.sub(r"(?<=^[xyz])mm$", "_mm", re.sub(r"[\W_]", "", cell.lower()))
 
 
-def _find_header(lines: list[str]) -> tuple[int, str]:
-    """The line and the separator at which a column is called `image`, as in all our tables."""
+def _find_header(lines: list[str], keys: Sequence[str]) -> tuple[int, str]:
+    """The line and the separator at which a column has one of the names in `keys`."""
     for number, line in enumerate(lines[:HEADER_WITHIN_LINES]):
         splits = {
             s: next(csv.reader([line], delimiter=s, skipinitialspace=True), []) for s in ",;\t|"
         }
-        found = [s for s, cells in splits.items() if "image" in map(_column_name, cells)]
+        found = [s for s, cells in splits.items() if set(keys) & set(map(column_name, cells))]
         if found:
             return number, max(found, key=lambda s: len(splits[s]))
-    raise PathlungError("found no header row with a column called image")
+    raise PathlungError(f"found no header row with a column called {keys[0]}")
 
 
-def read_table(path: Path, root: Path | None = None) -> Table:
+def read_table(path: Path, root: Path | None = None, keys: Sequence[str] = ("image",)) -> Table:
     """Relative paths in it start from `root`, or else from its own folder."""
+    from bs4.dammit import UnicodeDammit
+
     with reading(path):
         if path.stat().st_size > LARGEST_TABLE_BYTES:
             raise PathlungError("it is larger than 256 MiB, the limit for a table")
-        text = charset_normalizer.from_path(
-            path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-        ).best()
-        if text is None or "\0" in str(text):
+        text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+        if text is None or "\0" in text:
             raise PathlungError("it is not a text table; save it as CSV (UTF-8)")
-        lines = io.StringIO(str(text), newline=None).readlines()
-        start, separator = _find_header(lines)
+        lines = io.StringIO(text, newline=None).readlines()
+        start, separator = _find_header(lines, keys)
         reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-        columns = [_column_name(cell) for cell in next(reader)]
+        headings = [cell.strip() for cell in next(reader)]
+        columns = [column_name(cell) for cell in headings]
         if twice := sorted({name for name in columns if name and columns.count(name) > 1}):
             raise PathlungError(f"line {start + 1}: the column {twice[0]} appears twice")
         rows = []
         for raw in reader:
             cells = [cell.strip() for cell in raw]
-            if not any(cells) or [_column_name(cell) for cell in cells] == columns:
+            if not any(cells) or [column_name(cell) for cell in cells] == columns:
                 continue
             extra = any(cells[len(columns) :])
             problem = f"it has {len(cells)} cells, and the header {len(columns)}" if extra else None
@@ -144,7 +146,7 @@ def read_table(path: Path, root: Path | None = None) -> Table:
             )
         if not rows:
             raise PathlungError("it has a header but no rows")
-    return Table(path, columns, rows)
+    return Table(path, columns, rows, dict(zip(columns, headings, strict=True)))
 
 
 def table_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> bytes:
@@ -153,7 +155,8 @@ def table_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) ->
     def cell(value: object) -> object:
         if isinstance(value, float):
             return round(value, 6) if math.isfinite(value) else None
-        return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_START) else value
+        formula = isinstance(value, str) and value.startswith(_FORMULA_START)
+        return f"'{value}" if formula and not NUMBER.fullmatch(str(value)) else value
 
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
@@ -166,3 +169,24 @@ def relative_path(path: Path, table: Path) -> str:
     """How a table at `table` refers to `path`, so that both can move together."""
     path, folder = path.parent.resolve() / path.name, table.parent.resolve()
     return Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
+
+
+def with_numbers(rows: list[dict[str, Any]], columns: Iterable[str]) -> list[dict[str, Any]]:
+    """Of these columns of text, those that hold plain numbers alone become numbers, in place."""
+    for column in set(columns) & rows[0].keys():
+        if all(
+            isinstance(row[column], str) and NUMBER.fullmatch(row[column])
+            for row in rows
+            if row[column]
+        ):
+            for row in rows:
+                row[column] = (
+                    (float if "." in row[column] else int)(row[column]) if row[column] else None
+                )
+    return rows
+
+
+def aligned(lines: Sequence[Sequence[str]]) -> str:
+    """Cells as columns of text."""
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

@@ -3,37 +3,42 @@
 import numpy as np
 
 from pathlung.compute.kernels import kernel
-from pathlung.compute.threads import in_chunks
+from pathlung.compute.threads import concurrently, in_chunks
 from pathlung.imaging.filters import blur
 from pathlung.imaging.grid import VOXEL_MM, cell_at
-from pathlung.stages.chest import Chest
-from pathlung.stages.merging import SMOOTHING_VOXELS
-from pathlung.volume import Volume, centres
+from pathlung.labels import RIGHT
+from pathlung.stages.chest import Chest, Decision
+from pathlung.volume import PADDING_HU, Volume, centres
 
 # Where aerated lung meets the chest wall, the boundary lies at this density.
 EDGE_HU = -270
 # How strongly a voxel's own density counts against the smooth shape, and the most it can.
 EDGE_SLOPE_HU = 900
 AIR_PULL, TISSUE_PUSH = 0.4, 0.12
+AIR_VOXELS = 1.2
+# Where the prior expects fluid, a voxel of its density is drawn in: a thin layer is lost at 2.5 mm.
+FLUID_HU, FLUID_WIDTH_HU, FLUID_PULL = 12, 70, 2.0
 
 
 @kernel
 def _draw(
-    start: int, stop: int, hu: np.ndarray, lung: np.ndarray, air: np.ndarray, sides: np.ndarray,
+    start: int, stop: int, hu: np.ndarray, lung: np.ndarray, air: np.ndarray, wet: np.ndarray,
+    sides: np.ndarray, padding: np.ndarray,
     lower: tuple[np.ndarray, ...], share: tuple[np.ndarray, ...], cell: tuple[np.ndarray, ...],
-    columns: np.ndarray, reach: int, constants: np.ndarray, out: np.ndarray,
+    columns: np.ndarray, reach: int, padding_hu: np.int16, constants: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
     """`lower` and `share` interpolate the fields, -1 being outside. The scan's columns from
     `columns[n]` to `columns[n + 1]` lie between the fields' columns n and n + 1."""
     edge_hu, per_hu, pull, push = constants[0], constants[1], constants[2], constants[3]
+    fluid_hu, per_fluid_hu, fluid_pull = constants[4], constants[5], constants[6]
     _, height, width = hu.shape
     depth, rows, count = lung.shape
     half, one, across, column_cell = np.float32(0.5), np.uint64(1), share[2], cell[2]
     summed, per_column = np.zeros(width + 2, np.int32), np.empty(width, np.float32)
     for x in range(width):
         per_column[x] = 1 / (min(x + reach + 1, width) - max(x - reach, 0))
-    plane = np.empty((2, rows + 1, count + 1), np.float32)
-    row = np.empty((2, count + 1), np.float32)
+    plane = np.empty((3, rows + 1, count + 1), np.float32)
+    row = np.empty((3, count + 1), np.float32)
     # The columns of each row of `plane` within which there can be lung.
     spans = np.empty((rows + 1, 2), np.int64)
     for z in range(start, stop):
@@ -46,7 +51,9 @@ def _draw(
             for x in range(count):
                 plane[0, y, x] = lung[z0, j, x] + fz * (lung[z1, j, x] - lung[z0, j, x])
                 plane[1, y, x] = air[z0, j, x] + fz * (air[z1, j, x] - air[z0, j, x])
-            plane[0, y, count], plane[1, y, count] = plane[0, y, count - 1], plane[1, y, count - 1]
+                plane[2, y, x] = wet[z0, j, x] + fz * (wet[z1, j, x] - wet[z0, j, x])
+            for c in range(3):
+                plane[c, y, count] = plane[c, y, count - 1]
             spans[y, 0], spans[y, 1] = count, 0
             for x in range(count):
                 if plane[0, y, x] > half - pull:
@@ -58,7 +65,7 @@ def _draw(
             left, right = min(spans[y0, 0], spans[y0 + 1, 0]), max(spans[y0, 1], spans[y0 + 1, 1])
             if left >= right:
                 continue
-            for c in range(2):
+            for c in range(3):
                 for k in range(np.uint64(left), np.uint64(right + 1)):
                     row[c, k] = plane[c, y0, k] + fy * (plane[c, y0 + 1, k] - plane[c, y0, k])
             # Each pixel with those above and below it, one place to the right.
@@ -88,26 +95,32 @@ def _draw(
                     darker = min(max((edge_hu - mean) * per_hu, -push), pull)
                     # Where the lung is dense up to its surface, density says nothing.
                     weight = min(aerated * np.float32(1.3), inside)
-                    lung_here = (inside - half) * inside + darker * weight > 0
+                    fluid = row[2, x0] + across[k] * (row[2, x0 + 1] - row[2, x0])
+                    alike = max(np.float32(1) - abs(mean - fluid_hu) * per_fluid_hu, np.float32(0))
+                    drawn = min(fluid * fluid_pull * alike, pull)
+                    lung_here = (inside - half + drawn) * inside + darker * weight > 0
                     target[k] = side_row[np.uint64(column_cell[k])] * lung_here
+            outside, own = padding[y], hu[z, y]
+            for k in range(np.uint64(columns[left]), np.uint64(columns[right])):
+                target[k] *= (own[k] > padding_hu) & (outside[k] == 0)
 
 
-def smooth_fields(chest: Chest, field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lung field and the aerated lung, blurred."""
-    lung, air = (blur(image, SMOOTHING_VOXELS) for image in (field, chest.aerated))
-    lung[chest.airways] = np.minimum(lung[chest.airways], 0.5 - AIR_PULL)
-    return lung, air
+def smooth_fields(chest: Chest, decision: Decision) -> tuple[np.ndarray, ...]:
+    """The lung field, the aerated lung and the prior's fluid, blurred."""
+    lung, air, wet = concurrently(
+        lambda: blur(decision.field, decision.smoothing),
+        lambda: blur(decision.aerated, AIR_VOXELS),
+        lambda: blur(chest.prior.fluid, AIR_VOXELS),
+    )
+    tubes = chest.prior.airways & (decision.field < 0.5)
+    lung[tubes] = np.minimum(lung[tubes], 0.5 - AIR_PULL)
+    return lung, air, wet
 
 
-def draw_boundary(volume: Volume, chest: Chest, field: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """Labels on the scan's grid. Near the surface of `field`, the scan's own voxels decide."""
-    return draw_smoothed(volume, chest, smooth_fields(chest, field), sides)
-
-
-def draw_smoothed(
-    volume: Volume, chest: Chest, fields: tuple[np.ndarray, np.ndarray], sides: np.ndarray
-) -> np.ndarray:
-    lung, air = fields
+def draw_boundary(volume: Volume, chest: Chest, decision: Decision) -> np.ndarray:
+    """Labels on the scan's grid. Near the surface of the field, the scan's own voxels decide."""
+    lung, air, wet = smooth_fields(chest, decision)
+    sides = np.uint8(RIGHT) + chest.prior.left
     lower, share, cell = [], [], []
     for own, working in zip(volume.edges_mm, chest.edges_mm, strict=True):
         position = (centres(own) - working[0]) / VOXEL_MM - 0.5
@@ -120,8 +133,23 @@ def draw_smoothed(
     columns = within.argmax() + np.searchsorted(lower[2][within], np.arange(lung.shape[2] + 1))
     # Fine pixels are noisy, so their neighbours vote with them.
     reach = int(max(volume.spacing_mm[1:]) < 1.2)
-    constants = np.array([EDGE_HU, 1 / EDGE_SLOPE_HU, AIR_PULL, TISSUE_PUSH], np.float32)
+    edge, fluid = (
+        (EDGE_HU, 1 / EDGE_SLOPE_HU, AIR_PULL, TISSUE_PUSH),
+        (FLUID_HU, 1 / FLUID_WIDTH_HU, FLUID_PULL),
+    )
+    constants = np.array([*edge, *fluid], np.float32)
+    padding = np.zeros(volume.hu.shape[1:], np.uint8)
+    padding[:] = 0 if volume.padding is None else volume.padding
     out = np.zeros(volume.hu.shape, np.uint8)
-    arguments = (tuple(lower), tuple(share), tuple(cell), columns, reach, constants, out)
-    in_chunks(_draw, len(out), volume.hu, lung, air, np.ascontiguousarray(sides), *arguments)
+    arguments = (
+        tuple(lower),
+        tuple(share),
+        tuple(cell),
+        columns,
+        reach,
+        np.int16(PADDING_HU),
+        constants,
+        out,
+    )
+    in_chunks(_draw, len(out), volume.hu, lung, air, wet, sides, padding, *arguments)
     return out

@@ -1,49 +1,46 @@
-"""The report of a batch."""
+"""The report of a batch. The page builds itself from the rows, and so stays quick with thousands."""
 
-from collections import Counter
+import json
+from dataclasses import asdict
 from typing import Any
 
-from matplotlib.figure import Figure
+from pathlung.labels import FINDINGS, LOBES, LUNGS
+from pathlung.notices import FLAGS
+from pathlung.reports.html import render
 
-from pathlung.measures.density import THRESHOLDS_HU
-from pathlung.reports.html import INK, chart, render
-
-# Column, heading, digits.
+# Column, heading, factor, digits.
 SHOWN = (
-    ("volume_ml", "Volume, mL", 0),
-    ("right_volume_ml", "Right, mL", 0),
-    ("left_volume_ml", "Left, mL", 0),
-    ("mean_hu", "Mean HU", 0),
-    ("percentile_15_hu", "15th percentile, HU", 0),
-    ("below_950_share", "Share below -950 HU", 3),
-    ("solid_share", "Solid share", 3),
-    ("pathology_ml", "Added disease, mL", 0),
+    ("doubt_ml", "Doubt, mL", 1, 0),
+    ("volume_ml", "Volume, mL", 1, 0),
+    ("pathology_share", "Diseased, %", 100, 1),
+    ("fluid_ml", "Fluid, mL", 1, 0),
+    ("mean_hu", "Mean HU", 1, 0),
+    ("below_950_corrected_share", "Below -950 HU, corrected, %", 100, 1),
 )
+_TEXTS = ("case", "status", "flags", "warnings", "error", "edited", "verdict", "note", "mask_id")
 
 
-def _distributions(rows: list[dict[str, Any]]) -> str:
-    figure = Figure(figsize=(12, 4.2), layout="constrained")
-    for axes, (column, heading, _) in zip(figure.subplots(2, 4).flat, SHOWN, strict=True):
-        axes.hist([row[column] for row in rows], bins=min(max(len(rows) // 2, 5), 30), color=INK)
-        axes.set_xlabel(heading)
-        axes.locator_params(axis="x", nbins=4)
-        axes.locator_params(axis="y", nbins=4, integer=True)
-    figure.supylabel("Scans", fontsize="medium")
-    return chart(figure)
+def _parts(row: dict[str, Any]) -> list[list[float | None]]:
+    """Volume and diseased share of each lung and lobe."""
+    return [
+        [row.get(f"{part.key}_{name}") for name in ("volume_ml", "pathology_share")]
+        for part in (*LUNGS, *LOBES)
+    ]
 
 
-def batch_report(rows: list[dict[str, Any]]) -> bytes:
-    done = [row for row in rows if not row["error"]]
-    rows = sorted(
-        rows,
-        key=lambda row: (not (row["error"] or row["flags"]), -len(row.get("flags", "").split())),
-    )
-    return render(
-        "batch.html",
-        rows=rows,
-        done=done,
-        shown=SHOWN,
-        thresholds=THRESHOLDS_HU,
-        flags=Counter(flag for row in done for flag in row["flags"].split()).most_common(),
-        distributions=_distributions(done) if done else None,
-    )
+def batch_report(rows: list[dict[str, Any]], files: list[dict[str, str]]) -> bytes:
+    cases = [
+        {name: row[name] for name in (*_TEXTS, *(column for column, *_ in SHOWN))}
+        | {"parts": _parts(row), "picture": own.get("picture"), "view": own.get("view")}
+        for row, own in zip(rows, files, strict=True)
+    ]
+    labels = {"lungs": LUNGS, "findings": FINDINGS, "lobes": LOBES}
+    made = {
+        (json.loads(row["settings"])["method"], row["model"], row["networks"])
+        for row in rows
+        if row["model"]
+    }
+    data = {"cases": cases, "shown": SHOWN, "flags": FLAGS} | {
+        kind: list(map(asdict, own)) for kind, own in labels.items()
+    }
+    return render("batch.html", data=data, rows=rows, made=sorted(made, key=str), shown=SHOWN)

@@ -1,62 +1,88 @@
 """The report of an evaluation."""
 
+import itertools
 from collections import defaultdict
+from typing import Any
 
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
-from pathlung.cohort.runner import Outcome
-from pathlung.evaluation.summary import Rows
-from pathlung.reports.html import INK, chart, render
+from pathlung.reports.charts import Scale, box_plot, scatter
+from pathlung.reports.html import render
 
 WORST_CASES = 5
 
+Rows = list[dict[str, Any]]
 
-def _box_plots(axes: Axes, rows: Rows) -> None:
+
+def _grouped(rows: Rows, *keys: str) -> dict[str, Rows]:
     groups = defaultdict(list)
     for row in rows:
-        groups[f"{row['dataset'][:24]}, {row['observer']}"].append(row["dice"])
-    names = sorted(groups, reverse=True)
-    axes.boxplot(
-        [groups[name] for name in names], orientation="horizontal", medianprops={"color": INK}
-    )
-    axes.set_yticks(range(1, len(names) + 1), names, parse_math=False)
-    axes.set_xlabel("Dice")
+        groups[", ".join(row[key] for key in keys)].append(row)
+    return dict(sorted(groups.items()))
 
 
-def _bland_altman(axes: Axes, rows: Rows) -> None:
-    differences = np.array([row["volume_error_ml"] for row in rows])
-    means = np.array([row["reference_volume_ml"] for row in rows]) + differences / 2
-    axes.scatter(means, differences, s=14, color=INK, alpha=0.7)
-    bias = differences.mean()
-    axes.axhline(bias, color="black", linewidth=1, label=f"bias {bias:.0f} mL")
-    if len(rows) > 1:
-        limit = 1.96 * differences.std(ddof=1)
-        label = f"95% limits {bias - limit:.0f} to {bias + limit:.0f} mL"
-        axes.axhline(bias - limit, color="grey", linestyle="--", label=label)
-        axes.axhline(bias + limit, color="grey", linestyle="--")
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-    axes.set(xlabel="Mean of result and reference, mL", ylabel="Result minus reference, mL")
+def _paired(rows: Rows, methods: list[str]) -> list[dict[str, object]]:
+    charts = []
+    for (first, second), (observer, own) in itertools.product(
+        itertools.combinations(methods, 2), _grouped(rows, "observer").items()
+    ):
+        pairs = zip(
+            *([row for row in own if row["method"] == m] for m in (first, second)), strict=True
+        )
+        points = [
+            ((a["dice"] + b["dice"]) / 2, b["dice"] - a["dice"], a["case"])
+            for a, b in pairs
+            if None not in (a["dice"], b["dice"])
+        ]
+        charts += [scatter(f"{second} minus {first}, against {observer}", points)] if points else []
+    return charts
 
 
-def evaluation_report(rows: Rows, summary: Rows, failed: list[Outcome]) -> bytes:
+def evaluation_report(
+    rows: Rows,
+    agreement: Rows,
+    summary: Rows,
+    comparisons: Rows,
+    unscored: list[tuple[str, str | None]],
+) -> bytes:
+    methods = list(dict.fromkeys(row["method"] for row in rows))
+    by_method = ("method",) * (len(methods) > 1)
     scored = sorted((row for row in rows if row["dice"] is not None), key=lambda row: row["dice"])
-    charts = None
-    if scored:
-        figure = Figure(figsize=(12, 4), layout="constrained")
-        left, right = figure.subplots(1, 2)
-        _box_plots(left, scored)
-        _bland_altman(right, scored)
-        charts = chart(figure)
+    volumes = [
+        scatter(
+            title,
+            [
+                (
+                    r["reference_volume_ml"] + r["volume_error_ml"] / 2,
+                    r["volume_error_ml"],
+                    r["case"],
+                )
+                for r in own
+            ],
+        )
+        for title, own in _grouped(
+            [row for row in scored if not row["error"]], *by_method, "observer"
+        ).items()
+    ]
     worst: dict[str, dict[str, object]] = {}
     for row in scored:
         worst.setdefault(row["picture"], row)
+    between = defaultdict(list)
+    for row in agreement:
+        between[row["dataset"], row["case"]].append(row)
     return render(
         "evaluation.html",
         rows=sorted(rows, key=lambda row: (not row["flags"], row["dice"] or 0)),
+        methods=methods,
+        between=between,
         summary=summary,
-        failed=failed,
-        charts=charts,
-        worst=list(worst.values())[:WORST_CASES],
+        comparisons=comparisons,
+        unscored=unscored,
+        dice=scored and Scale.round([row["dice"] for row in scored]),
+        boxes=[
+            box_plot(title, [row["dice"] for row in own])
+            for title, own in _grouped(scored, "dataset", "observer", *by_method).items()
+        ],
+        volumes=volumes,
+        paired=_paired(rows, methods),
+        worst=[row for picture, row in worst.items() if picture][:WORST_CASES],
+        raised=sorted({flag for row in rows for flag in row["flags"].split()}),
     )

@@ -1,24 +1,11 @@
-"""Pages that open offline, and the charts in them."""
+"""Pages that open offline."""
 
-import base64
-import io
 from typing import Any
 
 import jinja2
-from matplotlib.figure import Figure
 
 import pathlung
-
-INK = "#2b6ca3"
-
-
-def chart(figure: Figure) -> str:
-    """The figure as a data URL."""
-    for axes in figure.axes:
-        axes.spines[["top", "right"]].set_visible(False)
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=120)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+from pathlung.notices import FLAGS
 
 
 def _number(value: float | None, digits: int) -> str:
@@ -27,12 +14,12 @@ def _number(value: float | None, digits: int) -> str:
 
 def render(template: str, **values: Any) -> bytes:
     """Users' text is escaped wherever it appears."""
+    loader = jinja2.PackageLoader("pathlung.reports")
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("pathlung.reports"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["number"] = _number
-    page = environment.get_template(template).render(version=pathlung.__version__, **values)
+    page = environment.get_template(template).render(
+        version=pathlung.__version__, flags=FLAGS, **values
+    )
     return page.encode(errors="backslashreplace")

@@ -9,11 +9,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from pathlung.imaging.grid import cell_at
 from pathlung.imaging.morphology import IN_PLANE, bounding_box, erode
+from pathlung.labels import FINDINGS, LOBES, LUNGS
 from pathlung.volume import Volume, centres
 
-# Told apart with any kind of colour vision.
-RIGHT_COLOUR, LEFT_COLOUR = (86, 180, 233), (240, 228, 66)
-DISEASE_COLOUR, REFERENCE_COLOUR = (230, 90, 20), (0, 200, 140)
+RESULT_COLOUR, REFERENCE_COLOUR = (230, 90, 20), (0, 200, 140)
 HEIGHT_PIXELS = 340
 MARGIN_MM = 45
 # Lung and soft tissue both show detail.
@@ -35,11 +34,17 @@ class Layer:
     tint: bool = False
 
 
-def lung_layers(labels: np.ndarray, pathology: np.ndarray | None) -> list[Layer]:
-    added = (
-        [] if pathology is None else [Layer("added disease", pathology, DISEASE_COLOUR, tint=True)]
+def lung_layers(
+    labels: np.ndarray, findings: np.ndarray, lobes: np.ndarray | None = None
+) -> list[Layer]:
+    """Findings as tints, under the outlines of the lungs or of their lobes."""
+    tints = [Layer(each.name.lower(), findings, each.colour, each.value, True) for each in FINDINGS]
+    parts = (
+        []
+        if lobes is None
+        else [Layer(each.structure[-3:], lobes, each.colour, each.value) for each in LOBES]
     )
-    return [*added, Layer("right", labels, RIGHT_COLOUR, 1), Layer("left", labels, LEFT_COLOUR, 2)]
+    return [*tints, *(Layer(each.key, labels, each.colour, each.value) for each in LUNGS), *parts]
 
 
 def _thinned(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -83,8 +88,11 @@ def three_planes(
     ]
     picks[0] = picks[0][::-1]
     widths = [len(picks[2]), len(picks[2]), len(picks[1])]
-    picture = Image.new("RGB", (sum(widths) + 8, HEIGHT_PIXELS + 26))
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(15)
+    font = ImageFont.load_default(15)
+    legend = [(title, (255, 255, 255)), *((layer.name, layer.colour) for layer in layers)]
+    starts = np.cumsum([4, *(round(font.getlength(text)) + 16 * bool(text) for text, _ in legend)])
+    picture = Image.new("RGB", (max(sum(widths) + 8, int(starts[-1])), HEIGHT_PIXELS + 26))
+    pen = ImageDraw.Draw(picture)
     left = 0
     for axis, width in enumerate(widths):
         grid = np.ix_(*(pick for other, pick in enumerate(picks) if other != axis))
@@ -97,13 +105,8 @@ def three_planes(
         for mark, x in zip(_MARKS[axis], (left + 4, left + width - 15), strict=True):
             pen.text((x, 3), mark, "white", font, stroke_width=2, stroke_fill="black")
         left += width + 4
-    left = 4
-    for text, colour in [
-        (title, (255, 255, 255)),
-        *((layer.name, layer.colour) for layer in layers),
-    ]:
-        pen.text((left, HEIGHT_PIXELS + 5), text, colour, font)
-        left += round(pen.textlength(text, font)) + (18 if text else 0)
+    for (text, colour), start in zip(legend, starts.tolist(), strict=False):
+        pen.text((start, HEIGHT_PIXELS + 5), text, colour, font)
     return picture
 
 
@@ -122,7 +125,10 @@ def _paint(rgb: np.ndarray, values: np.ndarray, layer: Layer) -> None:
 
 
 def stacked(pictures: Sequence[Image.Image]) -> Image.Image:
-    return Image.fromarray(np.vstack([np.asarray(picture) for picture in pictures]))
+    width = max(picture.width for picture in pictures)
+    return Image.fromarray(
+        np.vstack([np.asarray(each.crop((0, 0, width, each.height))) for each in pictures])
+    )
 
 
 def png_bytes(picture: Image.Image) -> bytes:

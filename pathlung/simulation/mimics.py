@@ -1,11 +1,12 @@
-"""Healthy tissue that takes the lung's place and looks like disease, but is not lung."""
+"""Tissue that takes the lung's place and looks like disease, but is not lung."""
 
 import numpy as np
 
 from pathlung.imaging.filters import blur
 from pathlung.imaging.grid import VOXEL_MM
 from pathlung.imaging.morphology import bounding_box, dilate
-from pathlung.simulation.disease import Random, smooth_noise
+from pathlung.simulation.noise import Random, ellipsoid, smooth_noise
+from pathlung.simulation.subject import Subject
 
 HuAndLung = tuple[np.ndarray, np.ndarray]
 
@@ -55,10 +56,64 @@ def unfold_aorta(hu: np.ndarray, lung: np.ndarray, left: np.ndarray, random: Ran
     return (hu + (blood - hu) * blur(tube, 0.5)).astype(np.float32), lung & ~tube
 
 
-def add_mimics(hu: np.ndarray, lung: np.ndarray, sides: np.ndarray, random: Random) -> HuAndLung:
-    if random.random() < 0.4:
-        for side in ((1,), (2,), (1,), (2,), (1, 2))[random.integers(5)]:
-            hu, lung = raise_diaphragm(hu, lung, lung & (sides == side), random)
+def _between_lungs(chest: Subject, up: float, back: float) -> np.ndarray:
+    """The point on the midline at these shares of the lungs' height and depth."""
+    z, y, _ = (
+        part.start + share * (part.stop - part.start)
+        for part, share in zip(bounding_box(chest.lung), (up, back, 0), strict=True)
+    )
+    return np.array([z, y, chest.left[int(z), int(y)].argmax()])
+
+
+def _displace(chest: Subject, region: np.ndarray, hu: np.ndarray | float) -> None:
+    chest.paint(hu, blur(region, 0.5))
+    chest.lung &= ~region
+
+
+def add_pericardial_fluid(chest: Subject, random: Random) -> None:
+    """A layer round the heart, outside its fat."""
+    centre = _between_lungs(chest, 0.36, 0.3) + np.array([0, 0, 6])
+    sac = ellipsoid(chest.hu.shape, centre, np.array([27, 25, 36]) * random.uniform(0.95, 1.15)) < 1
+    core = sac & ~chest.lung & (chest.hu > -200)
+    swollen = blur(dilate(blur(core, 4) > 0.62, int(random.integers(4, 9))), 3) > 0.5
+    rim = dilate(chest.lung & swollen, 2) & ~chest.lung & (chest.hu < -110)
+    chest.paint(random.uniform(-90, 10), rim)
+    _displace(chest, swollen & chest.lung, random.uniform(5, 30))
+
+
+def add_hernia(chest: Subject, random: Random) -> None:
+    """The stomach behind the heart, with its wall, and air over fluid or food."""
+    centre = _between_lungs(chest, random.uniform(0.15, 0.35), random.uniform(0.45, 0.55))
+    centre[2] += random.normal(2, 4)
+    radii = random.uniform(18, 46) / VOXEL_MM * random.uniform(0.8, 1.25, 3) * (1.1, 0.8, 1.15)
+    inside = (1 - ellipsoid(chest.hu.shape, centre, radii)) * radii.min()
+    y = np.arange(chest.hu.shape[1])[:, None]
+    air = (inside > random.uniform(0.7, 3)) & (y < centre[1] + radii[1] * random.uniform(-0.3, 1.3))
+    free = (chest.hu < 220) | (inside > 2)
+    _displace(chest, (inside > -random.choice([0, 1, 3])) & free, -85)
+    _displace(chest, (inside > 0) & free, random.uniform(20, 60))
+    _displace(chest, air, gut_content(chest.hu.shape, random))
+
+
+def gut_content(shape: tuple[int, ...], random: Random) -> np.ndarray | float:
+    """Gas, or stool, whose bubbles can give it the density of lung."""
+    if random.random() < 0.45:
+        return random.uniform(-1005, -940)
+    bubbles = smooth_noise(shape, random.uniform(3, 9), random) * random.uniform(60, 380)
+    return np.clip(random.uniform(-800, -250) + bubbles, -1000, 50)
+
+
+def add_mimics(chest: Subject, random: Random) -> None:
+    """To a chest with both its lungs, and no fluid whose outline these would spoil."""
+    if random.random() < 0.3:
+        for left in ((False,), (True,), (False,), (True,), (False, True))[random.integers(5)]:
+            box = (slice(None), *bounding_box(chest.side(left), 3)[1:])
+            part = chest[box]
+            part.hu[:], part.lung[:] = raise_diaphragm(part.hu, part.lung, part.side(left), random)
+    part = chest[bounding_box(chest.lung, 8)]
     if random.random() < 0.25:
-        hu, lung = unfold_aorta(hu, lung, lung & (sides == 2), random)
-    return hu, lung
+        part.hu[:], part.lung[:] = unfold_aorta(part.hu, part.lung, part.side(True), random)
+    if random.random() < 0.08:
+        add_pericardial_fluid(part, random)
+    if random.random() < 0.14:
+        add_hernia(part, random)

@@ -38,11 +38,6 @@ def strength_map(hu: np.ndarray, seeds: np.ndarray, within: np.ndarray) -> np.nd
     return compete(levels, _marked(seeds, hu.shape))[0] / np.float32(255)
 
 
-def darkness(hu: np.ndarray) -> np.ndarray:
-    """Affinity levels that go on rising below the mean, so that the thinnest wall still parts."""
-    return np.clip((100 - hu) * np.float32(255 / 1100), 1, 255).astype(np.uint8)
-
-
 def compete(levels: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each voxel's best path strength, and the label of the seed that gives it.
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from pathlung.errors import PathlungError
-from pathlung.forest.probes import Features
 from pathlung.stages import texture
 from pathlung.volume import AIR_HU, MAX_HU
+
+Features = dict[str, np.ndarray]
 
 
 def describe_texture(

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pathlung.anatomy.spine import Spine
+from pathlung.imaging.components import Components, fill_holes
 from pathlung.imaging.filters import blur
 from pathlung.imaging.grid import VOXEL_MM
-from pathlung.imaging.morphology import IN_PLANE, NORMALS, erode, polygons, support
+from pathlung.imaging.morphology import IN_PLANE, NORMALS, dilate, erode, polygons, support
+from pathlung.volume import slice_areas
 
 RIB_HU = 130
-# Rays start this far in front of the spine, from where the whole chest wall is in view.
-CENTRE_MM = 45
+TISSUE_HU = -400
 RAY_MM = 230
 # A rib crosses any given direction about every 30 mm of height.
 SLAB_VOXELS = round(15 / VOXEL_MM)
@@ -21,11 +21,12 @@ MARGIN_MM = 10
 
 @dataclass(frozen=True)
 class RibCage:
-    """On the working grid: the ribs' inner faces, and the tight convex `cavity` through them.
+    """On the working grid: the body, the ribs' inner faces, and the convex `cavity` through them.
 
     `hull` is that with a margin, so that it holds all of the lung.
     """
 
+    body: np.ndarray
     ribs: np.ndarray
     cavity: np.ndarray
     hull: np.ndarray
@@ -38,25 +39,41 @@ def _window(values: np.ndarray, reach: int) -> np.ndarray:
     return sliding_window_view(padded, 2 * reach + 1, axis=0)
 
 
-def find_rib_cage(
-    hu: np.ndarray, body: np.ndarray, aerated: np.ndarray, spine: Spine, *, settled: np.ndarray
-) -> RibCage:
-    """Rays from the middle of the chest stop at the first bone, short of scapulae and arms.
+def _body(hu: np.ndarray, field: np.ndarray) -> np.ndarray:
+    """The lung field with the tissue that hangs together with it, and all that they enclose."""
+    pieces = Components(dilate(erode(hu > TISSUE_HU, 1, IN_PLANE), 1, IN_PLANE) | dilate(field))
+    return fill_holes(pieces.paint(pieces.overlap(field) > 0))
+
+
+def _centres(lung: np.ndarray) -> np.ndarray:
+    """The middle (y, x) of each slice of the chest, from where the whole wall is in view."""
+    profiles = lung.any(axis=2), lung.any(axis=1)
+    ends = np.array(
+        [[p.argmax(axis=1), p.shape[1] - 1 - p[:, ::-1].argmax(axis=1)] for p in profiles]
+    )
+    weight = np.square(slice_areas(lung), dtype=np.float32) + 1e-3 * lung.any(axis=(1, 2))
+    sums = blur(np.vstack([ends.mean(axis=1) * weight, weight])[None], (0, 0, 20))[0]
+    overall = ends.mean(axis=1) @ weight / weight.sum()
+    return (sums[:2] + overall[:, None]) / (sums[2] + 1)
+
+
+def find_rib_cage(hu: np.ndarray, field: np.ndarray, *, settled: np.ndarray) -> RibCage:
+    """Rays from the middle of the lung `field` stop at the first bone, short of scapulae and arms.
 
     The search space is the hull less the `settled` air.
     """
     z = np.arange(len(hu))[:, None, None]
     radii = np.arange(RAY_MM / VOXEL_MM, dtype=np.float32)
+    centres, body = _centres(field)[..., None, None], _body(hu, field)
 
     def along_rays(radius: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        back = radius * NORMALS[:, :1] - CENTRE_MM / VOXEL_MM
-        return spine.position(z, back, radius * NORMALS[:, 1:])
+        return centres[0] + radius * NORMALS[:, :1], centres[1] + radius * NORMALS[:, 1:]
 
     y, x = np.rint(along_rays(radii)).astype(np.int32)
     inside = (y >= 0) & (y < hu.shape[1]) & (x >= 0) & (x < hu.shape[2])
     voxels = np.ravel_multi_index((z, y, x), hu.shape, mode="clip")
     skin = ((body.take(voxels) & inside) * radii).max(axis=2)
-    lung = ((aerated.take(voxels) & inside) * radii).max(axis=2)
+    lung = ((field.take(voxels) & inside) * radii).max(axis=2)
     # Contrast lights up the heart and vessels; ribs lie beyond both them and the lung.
     start = np.maximum(lung, np.minimum(0.62 * skin, skin - 45 / VOXEL_MM))
     start = np.where(lung > 0, np.minimum(start, lung + 25 / VOXEL_MM), start)
@@ -79,10 +96,10 @@ def find_rib_cage(
 
     def reach(radius: np.ndarray) -> np.ndarray:
         y, x = along_rays(radius[..., None])
-        return np.maximum((y * NORMALS[:, 0] + x * NORMALS[:, 1]).max(axis=1), air_reach)
+        return np.maximum((y * NORMALS[:, 0] + x * NORMALS[:, 1]).max(axis=1), own_reach)
 
-    air_reach = support(aerated)
-    # The rays are symmetric about the midline, so reversed they are the mirror image.
-    generous = _window(reach(np.maximum(wall, wall[:, ::-1])), SLAB_VOXELS).max(axis=2)
+    own_reach = support(field)
+    generous = _window(reach(wall), SLAB_VOXELS).max(axis=2)
     hull = polygons(generous + MARGIN_MM / VOXEL_MM, hu.shape) & erode(body, 2, IN_PLANE)
-    return RibCage(ribs, polygons(reach(wall), hu.shape), hull, hull & ~settled)
+    hull |= dilate(field)
+    return RibCage(body, ribs, polygons(reach(wall), hu.shape), hull, hull & ~settled)

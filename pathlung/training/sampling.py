@@ -7,11 +7,11 @@ import numpy as np
 
 from pathlung.cases.case import Case
 from pathlung.compute.threads import concurrently
-from pathlung.errors import naming
 from pathlung.imaging.grid import convert_points
 from pathlung.io.tables import relative_path, table_bytes
+from pathlung.request import Request
 from pathlung.stages.supervoxels import slic
-from pathlung.training.examples import reference_shares
+from pathlung.training.teaching import reference_shares
 
 # Most of the search space is not lung, and a forest that saw as much of each would overreach.
 PATHOLOGICAL_SHARE = 0.25
@@ -19,12 +19,13 @@ PATHOLOGICAL_SHARE = 0.25
 
 def _sample(case: Case, count: int, seed: int) -> list[tuple[int, int, int, str]]:
     """Keypoints of supervoxels that lie clearly inside or outside the reference."""
-    scan = case.read()
-    with naming(case.image):
-        scan, chest = scan.surveyed()
+    scan, chest = Request.of(case).chest()
     reference = next(iter(case.references(scan).values()))
     supervoxels = slic(chest.hu, chest.cage.search_space)
-    inside, known = map(supervoxels.mean_of, reference_shares(scan.volume, chest, reference))
+    lung, known = reference_shares(scan, chest, reference)
+    # Contours for radiotherapy leave out tumours and vessels, which the prior takes for lung.
+    known &= (lung > 0.5) | (chest.prior.lung < 0.5)
+    inside, known = (supervoxels.mean_of(image.astype(np.float32)) for image in (lung, known))
     points = convert_points(supervoxels.keypoints, chest.edges_mm, scan.volume.edges_mm)
     in_lung = reference.lung[*points.T]
     random = np.random.default_rng(seed)

@@ -1,73 +1,91 @@
-"""`pathlung train`: from a table to a model file. Each way imports only its own libraries."""
+"""`pathlung train`: from what is marked to a model. Each way imports only its own libraries."""
 
 import shutil
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pathlung.cases.case import Case
-from pathlung.cases.manifest import read_manifest
 from pathlung.errors import PathlungError
-from pathlung.forest.model import Settings
 from pathlung.io.atomic import check_outputs, new_folder, write_bytes
-from pathlung.io.tables import Table
-from pathlung.training.masks import prepare_examples
+from pathlung.io.formats import check_extension
+from pathlung.io.tables import read_table
+from pathlung.methods import METHODS, TRAINING_STEPS, method_of_file
+from pathlung.training.sources import read_marked
+from pathlung.training.validation import Rows, conclusion
 
 Report = Callable[[str], None]
 
 
-def _protect_inputs(model: Path, table: Table, cases: list[Case]) -> None:
-    check_outputs([model], [table.path, *(path for case in cases for path in case.inputs)])
+@dataclass(frozen=True)
+class Trained:
+    """`scores` has a row for each scan, from a model that left its patient out."""
+
+    scores: Rows = field(default_factory=list)
+    importances: dict[str, float] = field(default_factory=dict)
+    conclusion: list[str] = field(default_factory=list)
 
 
-def make_forest(
-    table: Table, model: Path, method: str, simulated: int, work: Path | None, progress: Report,
-    report: Report,
-) -> dict[str, float]:  # fmt: skip
-    """Returns the feature importances."""
-    if "observer1" not in table.columns:
-        from pathlung.training.rois import read_rois, train_from_rois
-
-        scans = read_rois(table)
-        _protect_inputs(model, table, [scan.case for scan in scans])
-        trained, importances = train_from_rois(scans, Settings(method), report)
-    elif method == "paper":
-        raise PathlungError("the paper's method trains from ROIs; draw them with `pathlung sample`")
-    else:
-        from pathlung.training.cascade import fit_cascade
-        from pathlung.training.examples import write_examples
-
-        cases = read_manifest(table, masks="optional")
-        _protect_inputs(model, table, cases)
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = work or Path(scratch)
-            patients = prepare_examples(cases, folder, write_examples, simulated, progress)
-            trained, importances = fit_cascade(list(patients.values()), report)
-    trained.save(model)
-    return importances
-
-
-def make_unet(
-    table: Table, model: Path, simulated: int, steps: int, work: Path | None, progress: Report
-) -> None:
-    if "observer1" not in table.columns:
-        raise PathlungError(f"{table.path}: a U-Net trains from masks, in a column 'observer1'")
-    cases = read_manifest(table, masks="optional")
-    _protect_inputs(model, table, cases)
+@contextmanager
+def _long_run(model: Path, work: Path | None) -> Iterator[Path]:
+    """A folder to resume from, without having been asked for one."""
+    folder = work or model.with_name(f"{model.name}.pathlung-work")
     try:
-        from pathlung.training.unet.export import export
-        from pathlung.training.unet.run import train_unet
-        from pathlung.training.unet.slices import write_slices
+        with new_folder(folder):
+            yield folder
     except ImportError as error:
         raise PathlungError(
-            f"training a U-Net needs {error.name}: install pathlung's `train-unet` extra"
+            f"training a network needs {error.name}: install pathlung's `train-unet` extra"
         ) from error
-    # It takes hours, so it can be resumed without having been asked to.
-    folder = work or model.with_name(f"{model.name}.pathlung-work")
-    progress(f"working in {folder}; if this is cut off, the same command goes on from there")
-    with new_folder(folder):
-        patients = prepare_examples(cases, folder, write_slices, simulated, progress)
-        files = [path for paths in patients.values() for path in paths]
-        write_bytes(model, export(train_unet(files, folder, steps, progress)))
     if not work:
-        shutil.rmtree(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def train_model(
+    source: Path, model: Path, method: str | None, *, simulated: int, steps: int | None,
+    work: Path | None, root: Path | None, outlines: Path | None, report: Report,
+) -> Trained:  # fmt: skip
+    method = method or method_of_file(model)
+    if method not in {*METHODS, *TRAINING_STEPS}:
+        raise PathlungError(
+            f"there is no method '{method}'; choose from {', '.join(METHODS | TRAINING_STEPS)}"
+        )
+    if method in METHODS:
+        check_extension(model, (Path(METHODS[method].shipped).suffix,))
+    marked = read_marked(source, root)
+    cases = [each.case for each in marked]
+    if method in METHODS:
+        check_outputs([model], [source, *(path for case in cases for path in case.inputs)])
+    if method not in TRAINING_STEPS:
+        from pathlung.training.paper import train_paper
+        from pathlung.training.teaching import teach
+
+        trained, importances, scores = (train_paper if method == "paper" else teach)(marked, report)
+        write_bytes(model, trained.to_bytes())
+        return Trained(scores, importances, conclusion(scores))
+    if any(each.points for each in marked):
+        raise PathlungError(f"{source}: a network trains from masks, in a column 'observer1'")
+    steps = steps or TRAINING_STEPS[method]
+    with _long_run(model, work) as folder:
+        from pathlung.training.outlines import read_outlines
+        from pathlung.training.parts import Job
+        from pathlung.training.unet.examples import prepare_examples
+        from pathlung.training.unet.run import export, train_unet
+
+        report(f"working in {folder}; if this is cut off, the same command goes on from there")
+        if method in METHODS:
+            write_bytes(
+                model,
+                export(
+                    train_unet(
+                        prepare_examples(cases, folder, simulated, report), folder, steps, report
+                    )
+                ),
+            )
+        else:
+            mendings = read_outlines(read_table(outlines, keys=("corners",))) if outlines else {}
+            with new_folder(model):
+                getattr(Job(cases, mendings, model, folder, steps, simulated, report), method)()
+    return Trained(
+        conclusion=["it was not scored: `pathlung evaluate` does that, on other patients"]
+    )

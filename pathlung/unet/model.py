@@ -1,23 +1,19 @@
 """A trained U-Net and its file: ONNX, with the first mask's weights and a checksum as metadata."""
 
-import hashlib
-import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
+from pathlung.compute.onnx_file import check_seal, header_of, open_session
 from pathlung.compute.threads import in_chunks
-from pathlung.forest.model import check_format
+from pathlung.errors import check_format
 from pathlung.unet.first_mask import FirstMask
 from pathlung.unet.recipe import MULTIPLE, Recipe
 from pathlung.volume import AIR_HU
 
 FORMAT_VERSION = 1
 INPUT, OUTPUT = "slices", "lung"
-HEADER_KEY, CHECKSUM_KEY = "pathlung", "sha256"
-# The checksum is the last entry of the last field, so it ends the file and covers all before it.
-CHECKSUM_LENGTH = 64
 
 
 @dataclass(frozen=True)
@@ -46,6 +42,12 @@ class UNetModel:
     first_mask: FirstMask | None
     session: Any
     name: str
+    content: bytes
+    trained_on: tuple[str, ...] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A session cannot go to another process, and its file can."""
+        return parse, (self.content, self.name)
 
     def _refine(self, inputs: np.ndarray) -> int:
         """Replace one slice's mask by the network's until its contour rests; count the passes."""
@@ -78,34 +80,18 @@ class UNetModel:
         return Prediction(denoised, first, probability)
 
 
-def header(settings: UNetSettings, first_mask: FirstMask | None) -> str:
+def header(settings: UNetSettings, first_mask: FirstMask | None) -> dict[str, Any]:
     weights = first_mask and {name: array.tolist() for name, array in vars(first_mask).items()}
-    return json.dumps(
-        {"format_version": FORMAT_VERSION, "settings": asdict(settings), "first_mask": weights}
-    )
+    return {"format_version": FORMAT_VERSION, "settings": asdict(settings), "first_mask": weights}
 
 
-def sealed(content: bytes) -> bytes:
-    """`content` with the checksum that its last bytes should be."""
-    body = content[:-CHECKSUM_LENGTH]
-    return body + hashlib.sha256(body).hexdigest().encode()
-
-
-def parse_unet(content: bytes, name: str) -> UNetModel:
-    import onnxruntime
-
-    if content != sealed(content):
-        raise ValueError("its checksum is wrong or missing")
-    options = onnxruntime.SessionOptions()
-    # Our own threads take a slice each, which survives a fork and makes the count of no account.
-    options.intra_op_num_threads = 1
-    try:
-        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-    except Exception as error:  # its errors share no narrower base
-        raise ValueError(error) from error
-    stored = json.loads(session.get_modelmeta().custom_metadata_map[HEADER_KEY])
-    check_format(stored["format_version"], FORMAT_VERSION)
+def parse(content: bytes, name: str) -> UNetModel:
+    check_seal(content)
+    # Our own threads take a slice each, which makes their count of no account.
+    session = open_session(content, 1)
+    stored = header_of(session)
+    check_format("model", stored["format_version"], FORMAT_VERSION)
     settings = stored["settings"] | {"recipe": Recipe(**stored["settings"]["recipe"])}
     weights = {k: np.array(v, np.float32) for k, v in (stored["first_mask"] or {}).items()}
     first_mask = FirstMask(**weights) if weights else None
-    return UNetModel(UNetSettings(**settings), first_mask, session, name)
+    return UNetModel(UNetSettings(**settings), first_mask, session, name, content)

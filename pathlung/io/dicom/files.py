@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +13,9 @@ from typing import IO, Any
 import pydicom
 
 from pathlung.errors import PathlungError
+from pathlung.io.dicom.tags import Tags
 from pathlung.io.grid import LARGEST_VOXELS
+from pathlung.io.signatures import is_dicom_start
 
 MOST_FILES = 200_000
 # A large zip member that shrinks this much holds no picture.
@@ -49,12 +50,10 @@ class File:
                 f"{self.name}: {reason or f'truncated or corrupt ({type(error).__name__})'}"
             ) from error
 
-    def read(self, *, header_only: bool = False, tags: list[Any] | None = None) -> pydicom.Dataset:
-        # These libraries' complaints quote tag values, a patient's among them.
-        warnings.filterwarnings("ignore", module=r"pydicom|highdicom|pathlung\.io\.dicom")
+    def read(self, *, header_only: bool = False, only: list[Any] | None = None) -> pydicom.Dataset:
         stop = _ends_header if header_only else None
         with self.open() as stream:
-            dataset = pydicom.filereader.read_partial(stream, stop, None, True, tags)  # type: ignore[arg-type]
+            dataset = pydicom.filereader.read_partial(stream, stop, None, True, only)  # type: ignore[arg-type]
             dataset.stopped_at = stream.tell()
             at_end = not stream.read(1)
         if "TransferSyntaxUID" not in dataset.file_meta:
@@ -62,9 +61,8 @@ class File:
         # pydicom takes the end of a truncated file for the end of the header.
         deflated = dataset.file_meta.TransferSyntaxUID == pydicom.uid.DeflatedExplicitVRLittleEndian
         if header_only and at_end and not deflated:
-            kind = (
-                f"{dataset.file_meta.get('MediaStorageSOPClassUID') or dataset.get('SOPClassUID')}."
-            )
+            tags = Tags((dataset.file_meta, dataset))
+            kind = f"{tags.text('MediaStorageSOPClassUID') or tags.text('SOPClassUID')}."
             index = kind == f"{pydicom.uid.MediaStorageDirectoryStorage}."
             if kind.startswith(_CT_CLASSES) or not (index or "Modality" in dataset):
                 raise PathlungError("truncated or corrupt (it ends before its picture)")
@@ -85,10 +83,7 @@ class File:
 
     def is_dicom(self) -> bool:
         with self.open() as stream:
-            start = stream.read(132)
-        # Old files have no preamble, and begin with the first tag of group 2 or 8.
-        bare = start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00"
-        return start[128:] == b"DICM" or bare
+            return is_dicom_start(stream.read(132))
 
 
 def on_disk(path: Path, name: str | None = None) -> File:
@@ -96,10 +91,13 @@ def on_disk(path: Path, name: str | None = None) -> File:
 
 
 def is_dicom_input(path: Path) -> bool:
-    """True for any DICOM file but a SEG of our own."""
+    """True for any DICOM file but one of our own."""
     file = on_disk(path)
     with file.parsing():
-        return file.is_dicom() and file.read(header_only=True).get("Manufacturer") != "pathlung"
+        return (
+            file.is_dicom()
+            and Tags.of(file.read(header_only=True)).text("Manufacturer") != "pathlung"
+        )
 
 
 def _raise(error: OSError) -> None:

@@ -4,13 +4,14 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from pathlung.errors import PathlungError
 from pathlung.io.dicom.slices import PHASE_TAGS, Slice
 from pathlung.io.grid import Grid, check_size
-from pathlung.notice import Notice
+from pathlung.notices import Notice
 
 # Positions are printed with few digits, so this much is rounding.
 JITTER_MM = 0.05
@@ -25,7 +26,7 @@ class Series:
     slices: list[Slice]
 
     def tag(self, name: str) -> str:
-        return str(self.slices[0].header.get(name) or "")
+        return self.slices[0].tags.text(name)
 
     @property
     def problem(self) -> str | None:
@@ -40,13 +41,13 @@ class Series:
 
     def grid(self) -> Grid:
         first, count = self.slices[0], len(self.slices)
-        shape = (int(first.header.Columns), int(first.header.Rows), count)
+        shape = (*first.size, count)
         check_size(shape)
         origins = _origins(self.slices)
         step = (
             (origins[-1] - origins[0]) / (count - 1)
             if count > 1
-            else _normal(first) * first.thickness_mm
+            else _normal(first) * (abs(first.tags.hint("SliceThickness")) or 1)
         )
         # Rounding in the positions is no tilt.
         upright = _normal(first) * (step @ _normal(first))
@@ -99,8 +100,7 @@ def _grouped(slices: Iterable[Slice], key: Callable[[Slice], Hashable]) -> list[
 def _by_geometry(slices: list[Slice]) -> list[list[Slice]]:
     groups: list[tuple[np.ndarray, list[Slice]]] = []
     for image in slices:
-        size = [image.header.get(name) or 0 for name in ("Rows", "Columns")]
-        key = np.array([*image.directions.ravel(), *image.spacing_mm, *size], float)
+        key = np.array([*image.directions.ravel(), *image.spacing_mm, *image.size], float)
         group = next((g for k, g in groups if np.abs(k - key).max() < SAME_DIRECTION), None)
         if group is None:
             groups.append((key, [image]))
@@ -119,8 +119,7 @@ def _overlap(parts: list[list[Slice]]) -> bool:
 
 
 def _order(image: Slice) -> tuple[int, int]:
-    number = image.header.get("InstanceNumber")
-    return number if isinstance(number, int) else 0, image.frame
+    return image.number, image.frame
 
 
 def _sweeps(slices: list[Slice]) -> list[list[Slice]]:
@@ -136,7 +135,7 @@ def _phases(slices: list[Slice]) -> list[list[Slice]]:
     if len(slices) < 2 or slices[0].origin is None:
         return [slices]
     slices = sorted(slices, key=_order)
-    splits = (_grouped(slices, lambda s, i=i: s.phase[i]) for i in range(len(PHASE_TAGS)))  # type: ignore[misc]
+    splits = (_grouped(slices, lambda s, tag=tag: s.tags.raw(tag)) for tag in PHASE_TAGS)  # type: ignore[misc]
     for parts in itertools.chain(splits, [_sweeps(slices)]):
         if _overlap(parts):
             return [stack for part in parts for stack in _phases(part)]
@@ -153,15 +152,38 @@ def _phases(slices: list[Slice]) -> list[list[Slice]]:
     return [[p[n] for p in places if n < len(p)] for n in range(max(map(len, places)))]
 
 
+def _by_series(slices: list[Slice]) -> list[list[Slice]]:
+    """By series UID. Some anonymisers give every slice its own, and a study UID too."""
+    studies = Counter(image.tags.raw("StudyInstanceUID") for image in slices)
+
+    def kin(image: Slice) -> Hashable:
+        study = image.tags.raw("StudyInstanceUID")
+        names = "PatientID", "Modality", "StudyDate", "SeriesDescription", "ImageType"
+        return (
+            *map(image.tags.raw, names),
+            study * (studies[study] > 1),
+            Path(image.file.name).parent,
+        )
+
+    groups = _grouped(
+        slices, lambda s: (s.tags.raw("StudyInstanceUID"), s.tags.raw("SeriesInstanceUID"))
+    )
+    found = [group for group in groups if len(group) > 1]
+    for lone in _grouped((group[0] for group in groups if len(group) == 1), kin):
+        numbered = _grouped(lone, lambda image: image.tags.raw("SeriesNumber"))
+        found += [lone] if len(numbered) == len(lone) > 2 else numbered
+    return found
+
+
 def sort_into_series(slices: list[Slice]) -> list[Series]:
     def identity(image: Slice) -> Hashable:
-        uids = (str(image.header.get(name)) for name in ("SeriesInstanceUID", "SOPInstanceUID"))
+        uids = map(image.tags.raw, ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"))
         return *uids, _order(image), image.origin is not None and tuple(image.origin)
 
     distinct = [copies[0] for copies in _grouped(slices, identity)]
     found = [
-        Series(str(stack[0].header.get("SeriesNumber") or 0), stack)
-        for same_uid in _grouped(distinct, lambda s: str(s.header.get("SeriesInstanceUID")))
+        Series(str(int(stack[0].tags.hint("SeriesNumber"))), stack)
+        for same_uid in _by_series(distinct)
         for same_geometry in _by_geometry(same_uid)
         for stack in _phases(same_geometry)
     ]

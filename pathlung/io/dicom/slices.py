@@ -1,15 +1,15 @@
 """The images that DICOM files hold, and where each lies, from their headers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pydicom
 
 from pathlung.errors import PathlungError
 from pathlung.io.dicom.files import File, list_files
+from pathlung.io.dicom.tags import Tags
 
 PHASE_TAGS = (
     "TemporalPositionIdentifier", "TemporalPositionIndex", "NominalPercentageOfCardiacPhase",
@@ -20,19 +20,14 @@ _TAGS = [
     pydicom.tag.Tag(name)
     for name in (
         "SpecificCharacterSet", "SOPClassUID", "SOPInstanceUID", "Modality", "PatientID",
-        "SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "InstanceNumber", "Rows",
-        "Columns", "NumberOfFrames", "PixelSpacing", "SliceThickness", "ImagePositionPatient",
-        "ImageOrientationPatient", "SharedFunctionalGroupsSequence",
-        "PerFrameFunctionalGroupsSequence", *PHASE_TAGS,
-    )
-]  # fmt: skip
-# Kept with the header, so that the picture can be read without parsing all of that again.
-_PIXEL_TAGS = [
-    pydicom.tag.Tag(name)
-    for name in (
+        "StudyInstanceUID", "StudyDate", "FrameOfReferenceUID", "SeriesInstanceUID", "SeriesNumber",
+        "SeriesDescription", "InstanceNumber", "Rows", "Columns", "NumberOfFrames", "PixelSpacing",
+        "SliceThickness", "KVP", "ImagePositionPatient", "ImageOrientationPatient",
+        "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", *PHASE_TAGS,
+        # With these, the picture can be read without parsing the header again.
         "SamplesPerPixel", "PhotometricInterpretation", "PlanarConfiguration", "BitsAllocated",
-        "BitsStored", "PixelRepresentation", "PixelPaddingValue", "RescaleIntercept",
-        "RescaleSlope",
+        "BitsStored", "PixelRepresentation", "PixelPaddingValue", "PixelPaddingRangeLimit",
+        "RescaleIntercept", "RescaleSlope", "ModalityLUTSequence",
     )
 ]  # fmt: skip
 
@@ -43,62 +38,61 @@ class Slice:
 
     file: File
     frame: int
-    header: pydicom.Dataset
+    tags: Tags
+    # Columns and rows.
+    size: tuple[int, int]
+    number: int
     origin: np.ndarray | None
     directions: np.ndarray
     spacing_mm: np.ndarray
-    thickness_mm: float
-    phase: tuple[str, ...]
 
-
-def frame_values(dataset: pydicom.Dataset, frame: int) -> Callable[[str], Any]:
-    """Look tags up for one frame: in its own functional groups, the shared ones, or the file."""
-    groups = [*dataset.get("SharedFunctionalGroupsSequence", [])]
-    if "PerFrameFunctionalGroupsSequence" in dataset:
-        groups.insert(0, dataset.PerFrameFunctionalGroupsSequence[frame])
-    places = [
-        element.value[0]
-        for group in groups
-        for element in group
-        if element.VR == "SQ" and element.value and not element.is_private
-    ]
-    places.append(dataset)
-
-    def value(name: str) -> Any:
-        return next((found for place in places if (found := place.get(name)) is not None), None)
-
-    return value
+    @property
+    def header(self) -> pydicom.Dataset:
+        return self.tags.places[-1]
 
 
 def slices_of(file: File, header: pydicom.Dataset) -> Iterator[Slice]:
     for frame in range(len(header.get("PerFrameFunctionalGroupsSequence", [None]))):
-        value = frame_values(header, frame)
-        place = [
-            value(n) for n in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
-        ]
-        phase = tuple(str(value(name)) for name in PHASE_TAGS)
-        if not all(place) or not header.get("Columns"):
-            yield Slice(file, frame, header, None, np.zeros((2, 3)), np.zeros(2), 0, phase)
+        tags = Tags.of(header, frame)
+        size = int(tags.number("Columns")), int(tags.number("Rows"))
+        known = file, frame, tags, size, int(tags.hint("InstanceNumber"))
+        place = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
+        # Only a CT's geometry is worth a refusal.
+        if not all(map(tags.raw, place)) or not all(size) or tags.text("Modality") != "CT":
+            yield Slice(*known, None, np.zeros((2, 3)), np.zeros(2))
             continue
-        origin, directions, spacing = (np.array(part, float) for part in place)
-        if not np.isfinite([*origin, *directions, *spacing]).all():
-            raise PathlungError("its position is not a number")
-        thickness = abs(float(value("SliceThickness") or 0)) or 1.0
-        yield Slice(
-            file, frame, header, origin.reshape(3), directions.reshape(2, 3),
-            spacing.reshape(2)[::-1], thickness, phase,
-        )  # fmt: skip
+        origin, directions, spacing = map(tags.numbers, place, (3, 6, 2))
+        yield Slice(*known, origin, directions.reshape(2, 3), spacing[::-1])
+
+
+def read_header(file: File) -> pydicom.Dataset | None:
+    """None if it is no DICOM file."""
+    if file.is_dicom():
+        return file.read(header_only=True, only=_TAGS)
+    if file.name.lower().endswith(".dcm"):
+        raise PathlungError("truncated or corrupt (it has no DICOM header)")
+    return None
 
 
 def find_slices(path: Path) -> list[Slice]:
     slices: list[Slice] = []
     for file in list_files(path):
-        with file.parsing(), pydicom.config.disable_value_validation():
-            if file.is_dicom():
-                header = file.read(header_only=True, tags=_TAGS + _PIXEL_TAGS)
-                for tag in _TAGS:  # Values convert lazily, and must fail here if at all.
-                    header.get(tag)
+        with file.parsing():
+            if (header := read_header(file)) is not None:
                 slices += slices_of(file, header)
-            elif file.name.lower().endswith(".dcm"):
-                raise PathlungError("truncated or corrupt (it has no DICOM header)")
     return slices
+
+
+def study_of(file: File) -> tuple[tuple[str, str, str], int] | None:
+    """The study's date, patient and UID, and the file's count of images. None if it is no DICOM."""
+    with file.parsing():
+        if (header := read_header(file)) is None:
+            return None
+        tags = Tags.of(header)
+        images = int(tags.number("NumberOfFrames", 1)) * bool(tags.raw("Rows"))
+        images *= tags.text("Modality") not in ("SEG", "RTDOSE")
+        return (
+            tags.text("StudyDate"),
+            tags.text("PatientID"),
+            tags.text("StudyInstanceUID"),
+        ), images

@@ -1,1 +1,1 @@
-"""Training for the U-Net. Only this package imports PyTorch."""
+"""Training for the U-Net."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pathlung.simulation.disease import Random
+from pathlung.simulation.noise import Random
 from pathlung.training.unet.slices import REAL_SLICES, WHOLE
 from pathlung.volume import AIR_HU
 

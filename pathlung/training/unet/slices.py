@@ -4,12 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pathlung.anatomy.body import TISSUE_HU
-from pathlung.cases.reference import Reference
-from pathlung.simulation.disease import Random
-from pathlung.stages.chest import Chest
-from pathlung.training.examples import make_host, reference_shares, simulate
-from pathlung.volume import Volume, slice_areas
+from pathlung.imaging.filters import resample
+from pathlung.imaging.grid import VOXEL_MM
+from pathlung.simulation.noise import Random
+from pathlung.simulation.patients import simulate
+from pathlung.simulation.subject import LUNG, UNKNOWN
+from pathlung.simulation.variation import HOST_MM, Host
+from pathlung.volume import even_edges, slice_areas
 
 REAL_SLICES = "real.npy"
 # Shares are stored beside HU, as int16.
@@ -25,28 +26,21 @@ def _save(path: Path, hu: np.ndarray, lung: np.ndarray, known: np.ndarray) -> No
 
 def _choose(hu: np.ndarray, lung: np.ndarray, random: Random) -> np.ndarray:
     """Slices with dense lung most often, and those beyond the lungs least."""
-    dense = slice_areas(lung & (hu > TISSUE_HU))
+    dense = slice_areas(lung & (hu > -400))
     odds = 1 + lung.any(axis=(1, 2)) + np.minimum(dense / 150, 2)
     count = min(SLICES_PER_CHEST, len(hu))
     return random.choice(len(hu), count, replace=False, p=odds / odds.sum())
 
 
-def write_slices(
-    volume: Volume, chest: Chest, reference: Reference | None, folder: Path, count: int, seed: int
-) -> None:
-    """The slices that were drawn, if any, and some from each of `count` simulated chests."""
-    if reference is not None:
-        lung, known = reference_shares(volume, chest, reference)
-        drawn = known.mean(axis=(1, 2)) > 0.5
-        if drawn.any():
-            _save(folder / REAL_SLICES, chest.hu[drawn], lung[drawn], known[drawn])
-    if not count:
-        return
-    host = make_host(volume, chest, reference)
+def write_slices(host: Host, drawn: bool, folder: Path, count: int, seed: int) -> None:
+    """Its own slices if someone has `drawn` on it, and some from each of `count` simulated chests."""
+    if drawn:
+        source = even_edges(host.hu.shape, (HOST_MM,) * 3)
+        target = tuple(np.arange(0, e[-1] + VOXEL_MM / 2, VOXEL_MM) for e in source)
+        images = (host.hu, host.marks & LUNG > 0, host.marks & UNKNOWN == 0)
+        _save(folder / REAL_SLICES, *(resample(image, source, target) for image in images))
     for number in range(count):
         random = np.random.default_rng([seed, number])
-        simulated, lung = simulate(host, random)
-        if lung.size:
-            kept = _choose(simulated.hu, lung, random)
-            path = folder / f"simulated_{number}.npy"
-            _save(path, simulated.hu[kept], lung[kept], np.ones_like(lung[kept]))
+        chest = simulate(host, random)
+        chest = chest[(_choose(chest.hu, chest.lung, random),)]
+        _save(folder / f"simulated_{number}.npy", chest.hu, chest.lung, ~chest.unknown)

@@ -1,1 +1,0 @@
-"""Landmarks of the chest."""

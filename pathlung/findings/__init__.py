@@ -1,0 +1,1 @@
+"""What the disease inside a lung field is."""

@@ -1,0 +1,1 @@
+"""Two small networks that see the whole scan first: how the patient lies, and the lung fields."""
