@@ -11,23 +11,21 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from cases import read_cases, unseen_by_unet
+from cases import read_cases, unseen_cases
 from processes import print_table
 from torch import nn
 from torch.nn import functional
 
-from pathlung import pipeline
 from pathlung.cases.reference import Reference
-from pathlung.cli.training import SIMULATED_CHESTS
 from pathlung.evaluation.metrics import score
-from pathlung.forest import voting
 from pathlung.imaging.grid import nearest
-from pathlung.training.masks import prepare_examples
-from pathlung.training.unet.export import export
+from pathlung.methods import SIMULATED_CHESTS
+from pathlung.request import Request
+from pathlung.training.unet.examples import prepare_examples
 from pathlung.training.unet.network import FOLD, WIDTHS, Encoder, UNet
-from pathlung.training.unet.run import train_unet
-from pathlung.training.unet.slices import REAL_SLICES, write_slices
-from pathlung.unet.model import parse_unet
+from pathlung.training.unet.run import export, train_unet
+from pathlung.training.unet.slices import REAL_SLICES
+from pathlung.unet.model import parse
 from pathlung.unet.recipe import Recipe
 
 TIMED_STEPS = 40
@@ -64,15 +62,14 @@ def overlap(volume, mask, reference):
 
 
 def score_rows(case, models):
-    """For each row Dice and sensitivity: of its own mask, then after the shared last stages."""
-    scan, chest = case.read().surveyed()
+    """For each row, Dice and sensitivity of its own mask."""
+    scan, chest = Request.of(case).chest()
     volume, reference = scan.volume, case.references(scan)["observer1"]
     seen = {name: model.predict(chest.hu) for name, model in models.items()}
     maps = {"GLCM": seen["GLCM + U-Net"].first_mask} | {n: s.probability for n, s in seen.items()}
     for name, probability in maps.items():
         own = nearest(probability > 0.5, chest.edges_mm, volume.edges_mm)
-        labels = pipeline.finish(volume, voting.network_votes(chest, probability, 0.5)).labels
-        yield name, (*overlap(volume, own, reference), *overlap(volume, labels > 0, reference))
+        yield name, overlap(volume, own, reference)
 
 
 def main():
@@ -82,16 +79,18 @@ def main():
     parser.add_argument("--steps", type=int, default=800)
     options = parser.parse_args()
     cases = read_cases("unet.csv", options.data)
-    patients = prepare_examples(cases, options.work, write_slices, SIMULATED_CHESTS, print)
-    files = [path for paths in patients.values() for path in paths]
+    files = prepare_examples(cases, options.work, SIMULATED_CHESTS, print)
     # So few steps would not get through all the simulated chests.
     files = [path for n, path in enumerate(files) if path.name == REAL_SLICES or n % 4 == 0]
     models = {}
     for name, row in ROWS.items():
         trained = train_unet(files, options.work, options.steps, print, *row)
-        models[name] = parse_unet(export(trained), name)
+        models[name] = parse(export(trained), name)
     scores = defaultdict(list)
-    for case in unseen_by_unet(options.data):
+    seen = {case.name for case in cases}
+    for case in (
+        c for c in unseen_cases(options.data).values() if c.observers and c.name not in seen
+    ):
         for name, values in score_rows(case, models):
             print(case.name, name, *np.round(values, 4))
             scores[name].append(values)
@@ -100,7 +99,7 @@ def main():
         name: f"{train_unet(files, options.work, TIMED_STEPS, print, *row).epoch_seconds:.0f} s"
         for name, row in ROWS.items()
     }
-    header = ("", "Dice", "sensitivity", "Dice, finished", "sensitivity, finished", "an epoch")
+    header = ("", "Dice", "sensitivity", "an epoch")
     rows = [
         (name, *np.mean(values, axis=0), epoch.get(name, "")) for name, values in scores.items()
     ]

@@ -1,173 +1,304 @@
 """The accuracy tables of docs/figures.md. No model scores a patient that it saw.
 
-    python benchmarks/accuracy.py DATA --work DIR
+    python benchmarks/accuracy.py DATA --work DIR [--only real simulated ...]
 
-DATA holds <case>/ct.nii.gz as data_manifests/ lists them. DIR keeps examples and fold models, so
-an interrupted run resumes; empty it after changing the code.
+DATA holds <case>/ct.nii.gz as data_manifests/ lists them. DIR keeps the models of the train split,
+which take over an hour to make.
 """
 
-import argparse
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
+import awkward
 import numpy as np
 import solid_lung
-from cases import MANIFESTS, read_cases, unseen_by_unet
+from cases import parse_options, read_cases, read_rows, unseen_cases, use_split_models
 from processes import print_table
+from scipy.stats import spearmanr
 
 from pathlung import pipeline
-from pathlung.anatomy.sides import split_sides
+from pathlung.analysis import Analysis, find_chest
 from pathlung.cases.reference import Reference
-from pathlung.cli.training import SIMULATED_CHESTS
 from pathlung.compute.threads import concurrently
 from pathlung.evaluation.metrics import score
-from pathlung.forest import voting
-from pathlung.forest.model import Settings
-from pathlung.imaging.grid import nearest
-from pathlung.imaging.morphology import dilate
-from pathlung.io.tables import read_table, table_bytes
-from pathlung.methods import load_model, shipped_model
-from pathlung.training import cascade, masks, rois
-from pathlung.training.examples import write_examples
-from pathlung.volume import Volume, even_edges
+from pathlung.forest.correcting import prior_alone
+from pathlung.imaging.components import Components
+from pathlung.imaging.filters import resample
+from pathlung.imaging.morphology import dilate, erode
+from pathlung.io.memory import from_memory
+from pathlung.io.scan import Scan
+from pathlung.methods import shipped_model
+from pathlung.request import Request
 
-FOLDS = 3
 SPARSE_MM = 10
-GROUPS = {"lung1": "real tumours", "4dlung": "real tumours"}
-COLUMNS = ("group", "case", "method", "dice", "lesion_recall", "side_agreement", "flags")
+HOSTS = ("lctsc_101", "lctsc_201")
+AWKWARD_HOSTS = ("lidc_0003", "lctsc_101", "ctmd_normal001")
+NEAR_NORMAL = ("lidc_0003", "lidc_0293", "lidc_0306", "ctmd_normal001", "elastix_right")
+TUMOURS = ("lung1_001", "lambin_2")
+WRONG_ML = 50
 
 
-def folds(cases):
-    """The U-Net has one split: it trains on all but the first of these."""
-    scored = [case for case in cases if case.observers or case.lesion]
-    return [scored[number::FOLDS] for number in range(FOLDS)]
+def analyse(hu, spacing):
+    scan = Scan.of(from_memory(np.rint(hu).astype(np.int16), spacing)[0])
+    return Analysis.of_model(*find_chest(scan), shipped_model("forest"))
 
 
-def fold_models(cases, held, data, work, number):
-    keys = {case.patient_key for case in held}
-    paths = {method: work / f"{method}_{number}.npz" for method in ("paper", "forest")}
-    if not paths["paper"].exists():
-        scans = rois.read_rois(read_table(MANIFESTS / "rois.csv", data))
-        kept = [scan for scan in scans if scan.case.patient_key not in keys]
-        rois.train_from_rois(kept, Settings("paper"), print)[0].save(paths["paper"])
-    if not paths["forest"].exists():
-        examples = masks.prepare_examples(cases, work, write_examples, SIMULATED_CHESTS, print)
-        kept = [files for patient, files in examples.items() if patient not in keys]
-        cascade.fit_cascade(kept, print)[0].save(paths["forest"])
-    return {method: load_model(path) for method, path in paths.items()}
+def largest_error_ml(analysis, reference):
+    """The largest piece that is wrong where someone drew, and more than a rim of 5 mm."""
+    chest, edges = analysis.stages.chest, analysis.scan.volume.edges_mm
+    wrong = (analysis.labels > 0) != reference.lung
+    if reference.drawn is not None:
+        wrong &= reference.drawn | reference.lung
+    pieces = Components(dilate(erode(resample(wrong, edges, chest.edges_mm) > 0.5)))
+    return pieces.sizes.max() / 64, analysis.scan.volume.volume_ml(wrong)
 
 
-def averaged(chest, *votes):
-    """The mean of the methods' probabilities, each moved so that its threshold is one half."""
-    mean = np.mean([np.maximum(each.diseased, each.chest.aerated) for each in votes], axis=0)
-    return voting.network_votes(chest, mean, 0.5)
-
-
-def thinned(volume, reference):
-    """Every few slices, at least SPARSE_MM apart."""
-    step = int(np.ceil(SPARSE_MM / volume.spacing_mm[0]))
-    hu, spacing = volume.hu[::step], np.multiply(volume.spacing_mm, (step, 1, 1))
-    masks = {name: mask[::step] for name, mask in vars(reference).items() if mask is not None}
-    return Volume(hu, even_edges(hu.shape, spacing)), replace(reference, **masks)
-
-
-def score_methods(volume, reference, models, **names):
-    located = pipeline.locate_chest(volume)
-    chest = pipeline.survey_chest(*located)
-    near = nearest(dilate(located[3], 3), chest.edges_mm, volume.edges_mm)
-    results = {
-        "threshold": (((volume.hu < -400) & near).view(np.uint8), []),
-        "connectedness": (pipeline.aerated_labels(volume, chest), []),
-    }
-    votes = {method: voting.vote(volume, chest, model) for method, model in models.items()}
-    if "unet" in votes:
-        votes["average"] = averaged(chest, votes["forest"], votes["unet"])
-    for method, own in votes.items():
-        stages = pipeline.finish(volume, own)
-        results[method] = stages.labels, [notice.flag for notice in stages.notices]
-    return [
+def scored(analysis, reference, **names):
+    """A row for the prior alone, and one with the forest."""
+    volume, chest = analysis.scan.volume, analysis.stages.chest
+    alone = pipeline.outline(volume, chest, prior_alone(chest)).labels
+    rows = [
         names
-        | {"method": method, "flags": " ".join(flags)}
-        | score(volume, Reference.of_result(labels), reference, surfaces=False)
-        for method, (labels, flags) in results.items()
+        | {"method": method}
+        | score(volume, Reference(labels > 0, sides=labels), reference, surfaces=False)
+        for method, labels in (("prior", alone), ("forest", analysis.labels))
     ]
-
-
-def score_case(case, models, block):
-    scan, chest = case.read().surveyed()
-    volume, reference = scan.volume, case.references(scan)["observer1"]
-    group = GROUPS.get(case.dataset, case.dataset)
-    rows = score_methods(volume, reference, models, group=group, case=case.name)
-    if case.dataset in ("covid", "lctsc"):
-        names = {"group": f"sparse: {group}", "case": case.name}
-        rows += score_methods(*thinned(volume, reference), models, **names)
-    if case.dataset == "lctsc":
-        sides = nearest(split_sides(chest, chest.aerated), chest.edges_mm, volume.edges_mm)
-        for disease in solid_lung.DISEASES:
-            for side in (1, 2)[: 1 if disease == "dependent third" else 2]:
-                hu, lesion = solid_lung.make_solid(
-                    volume.hu, sides * reference.lung, volume.spacing_mm, disease, block,
-                    side=side, seed=[side, *case.name.encode()],
-                )  # fmt: skip
-                solid, truth = Volume(hu, volume.edges_mm), Reference(reference.lung, lesion=lesion)
-                names = {"group": f"simulated: {disease}", "case": f"{case.name}/{side}"}
-                rows += score_methods(solid, truth, models, **names)
+    piece, total = largest_error_ml(analysis, reference)
+    flags = {notice.flag for notice in analysis.notices()} - {None, "cut_off"}
+    rows[1] |= {
+        "piece_ml": piece,
+        "wrong_ml": total,
+        "doubt_ml": analysis.stages.doubt.total_ml,
+        "flags": flags,
+    }
+    rows[1] |= {
+        "doubt_piece_ml": analysis.stages.doubt.largest_ml,
+        "whole": reference.drawn is None or reference.drawn.any(),
+    }
     return rows
 
 
-def print_scores(rows, methods):
-    """Of the scans that all of `methods` scored. The worst Dice is that of the last."""
-    scans = {(row["group"], row["case"]) for row in rows if row["method"] == methods[-1]}
+def real_rows(case):
+    analysis = Request.of(case).run()
+    reference = case.references(analysis.scan)["observer1"]
+    rows = scored(analysis, reference, group=case.dataset, case=case.name)
+    if reference.effusion is not None:
+        rows = [
+            row | {"effusion_ml": analysis.scan.volume.volume_ml(reference.effusion)}
+            for row in rows
+        ]
+    if case.dataset in ("covid", "lctsc"):
+        volume = analysis.scan.volume
+        step = int(np.ceil(SPARSE_MM / volume.spacing_mm[0]))
+        masks = {
+            name: mask[::step]
+            for name, mask in vars(reference).items()
+            if isinstance(mask, np.ndarray)
+        }
+        sparse = analyse(volume.hu[::step], np.multiply(volume.spacing_mm, (step, 1, 1)))
+        rows += scored(
+            sparse, replace(reference, **masks), group=f"{case.dataset}, sparse", case=case.name
+        )
+    return rows
+
+
+def mean(rows, metric):
+    values = [row[metric] for row in rows if row.get(metric) is not None]
+    return f"{np.mean(values):.3f}" if values else ""
+
+
+def print_groups(rows, metrics, worst):
     groups = defaultdict(lambda: defaultdict(list))
     for row in rows:
-        if (row["group"], row["case"]) in scans:
-            groups[row["group"]][row["method"]].append(row)
-
-    def values(rows, metric):
-        return [row[metric] for row in rows if row[metric] is not None]
-
-    def cell(rows):
-        means = (np.mean(v) for m in ("dice", "lesion_recall") if (v := values(rows, m)))
-        return " / ".join(f"{mean:.3f}" for mean in means)
-
-    table = []
-    for group in sorted(groups, key=lambda name: (name.startswith("simulated"), name)):
-        last = groups[group][methods[-1]]
-        cells = (cell(groups[group][method]) for method in methods)
-        table.append((group, len(last), *cells, min(values(last, "dice"))))
+        groups[row["group"]][row["method"]].append(row)
+    table = [
+        (group, len(own["forest"]), *(" / ".join(filter(None, (mean(own[m], name) for name in metrics))) for m in ("prior", "forest")),
+         min((row[name] for row in own["forest"] for name in worst if row.get(name) is not None), default=""))
+        for group, own in groups.items()
+    ]  # fmt: skip
     print_table(
-        ("Dice / lesion recall", "scans", *methods, f"{methods[-1]}'s worst Dice"), table, 3
+        (" / ".join(metrics), "scans", "prior alone", "with the forest", f"worst {worst[0]}"),
+        table,
+        3,
     )
-    sides = values([row for row in rows if row["method"] == methods[-1]], "side_agreement")
-    print(f"right side: mean {np.mean(sides):.4f}, worst {min(sides):.4f} of {len(sides)}\n")
+
+
+def real(cases, data):
+    rows = [
+        row
+        for own in concurrently(*(partial(real_rows, c) for c in cases.values() if c.has_reference))
+        for row in own
+    ]
+    print_groups(
+        [row for row in rows if row["dice"] is not None], ("dice", "lesion_recall"), ("dice",)
+    )
+    wet = [
+        row | {"group": f"{row['case']}, {row['effusion_ml']:.0f} mL"}
+        for row in rows
+        if "effusion_ml" in row
+    ]
+    print_groups(wet, ("effusion_recall",), ("effusion_recall",))
+    print_groups(
+        [row | {"group": row["case"]} for row in rows if row["case"] in TUMOURS],
+        ("lesion_recall",),
+        ("lesion_recall",),
+    )
+    return rows
+
+
+def simulated(cases, data):
+    donor = next(case for case in read_cases("training.csv", data) if case.name == "lung1_002")
+    scan = Request.of(donor).read()
+    block = solid_lung.tumour_block(
+        scan.volume.hu, donor.references(scan)["observer1"].lesion, scan.volume.spacing_mm
+    )
+
+    def rows_of(name):
+        host, rows = Request.of(cases[name]).run(), []
+        volume, lung = host.scan.volume, cases[name].references(host.scan)["observer1"].lung
+        sides = Analysis.of_mask(host.scan, host.stages.chest, Reference(lung)).labels
+        for disease in solid_lung.DISEASES:
+            for side, seed in ((1, 0), (2, 0), (1, 1), (2, 1))[
+                : {"mass": 4, "dependent third": 1}.get(disease, 2)
+            ]:
+                hu, lesion = solid_lung.make_solid(
+                    volume.hu,
+                    sides,
+                    volume.spacing_mm,
+                    disease,
+                    block,
+                    side=side,
+                    seed=[side + 2 * seed, *name.encode()],
+                )
+                rows += scored(
+                    analyse(hu, volume.spacing_mm),
+                    Reference(lung, lesion=lesion),
+                    group=disease,
+                    case=f"{name}/{side}/{seed}",
+                )
+        return rows
+
+    rows = [row for own in concurrently(*(partial(rows_of, name) for name in HOSTS)) for row in own]
+    print_groups(rows, ("dice", "lesion_recall"), ("lesion_recall",))
+    return rows
+
+
+def chests(cases, data):
+    """Against the same model's mask of the unedited scan, at half its resolution."""
+
+    def rows_of(name):
+        volume, rows = Request.of(cases[name]).read().volume, []
+        hu, spacing = volume.hu[:, ::2, ::2], np.multiply(volume.spacing_mm, (1, 2, 2))
+        labels = analyse(hu, spacing).labels
+        for group, edit in awkward.EDITS.items():
+            edited, truth = edit(hu, labels, spacing, np.random.default_rng(list(name.encode())))
+            rows += scored(
+                analyse(edited, spacing), Reference(truth > 0, sides=truth), group=group, case=name
+            )
+        return rows
+
+    rows = [
+        row
+        for own in concurrently(*(partial(rows_of, name) for name in AWKWARD_HOSTS))
+        for row in own
+    ]
+    print_groups(rows, ("dice_right", "dice_left"), ("dice_right", "dice_left"))
+    return rows
+
+
+def organs(cases, data):
+    points, inside = defaultdict(list), defaultdict(list)
+    for row in read_rows("organ_points.csv"):
+        points[row["case"]].append(row)
+    for name, rows in points.items():
+        analysis = Request.of(cases[name]).run()
+        for row in rows:
+            at = analysis.scan.points_from_source(np.array([[int(row[axis]) for axis in "xyz"]]))[0]
+            inside[row["organ"]] += [name] if analysis.labels[*at] else [None]
+    print_table(
+        ("organ", "points", "inside the mask"),
+        [(organ, len(own), " ".join(filter(None, own))) for organ, own in inside.items()],
+    )
+    return []
+
+
+def findings(cases, data):
+    def row_of(case):
+        analysis = Request.of(case).run()
+        row = [case.name, 100 * analysis.stats()["both"]["pathology_share"], "", "", "", ""]
+        if reference := next(iter(case.references(analysis.scan).values()), None):
+            found = score(
+                analysis.scan.volume,
+                Reference(analysis.labels > 0),
+                reference,
+                analysis.findings,
+                surfaces=False,
+            )
+            if case.dataset in ("covid", "radiopaedia"):
+                row[2:4] = found["lesion_dice"], 100 * found["lesion_share_error"]
+            row[4] = "" if found["effusion_dice"] is None else found["effusion_dice"]
+            if case.name in TUMOURS:
+                row[5] = float(
+                    np.mean(analysis.findings[reference.lesion & (analysis.labels > 0)] == 2)
+                )
+        return row
+
+    chosen = [
+        case for case in cases.values() if case.lesion or case.effusion or case.name in NEAR_NORMAL
+    ]
+    header = (
+        "scan",
+        "any finding, %",
+        "lesion Dice",
+        "error of the share, points",
+        "fluid Dice",
+        "tumour labelled solid",
+    )
+    print_table(header, concurrently(*(partial(row_of, case) for case in chosen)), 3)
+    return []
+
+
+def print_flags(rows):
+    rows = [row for row in rows if row["method"] == "forest" and row["whole"]]
+    bad = [row for row in rows if row["piece_ml"] >= WRONG_ML]
+    good = [row for row in rows if row["piece_ml"] < WRONG_ML]
+    table = [
+        (
+            name,
+            len(own),
+            sum(bool(r["flags"]) for r in own),
+            sum("uncertain" in r["flags"] for r in own),
+        )
+        for name, own in (("50 mL wrong in one piece", bad), ("the others", good))
+    ]
+    print_table(("cases", "count", "flagged", "flagged uncertain"), table)
+    print(
+        f"doubt against the largest wrong piece: Spearman {spearmanr(*([row[n] for row in rows] for n in ('doubt_ml', 'piece_ml')))[0]:.2f}\n"
+    )
+    shown = [
+        (
+            r["group"],
+            r["case"],
+            r["piece_ml"],
+            r["doubt_ml"],
+            r["doubt_piece_ml"],
+            " ".join(sorted(r["flags"])),
+        )
+        for r in sorted(rows, key=lambda r: -r["piece_ml"])
+    ]
+    print_table(
+        ("group", "case", "largest wrong piece, mL", "doubt, mL", "in one piece", "flags"), shown, 0
+    )
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--work", type=Path, required=True)
-    options = parser.parse_args()
-    options.work.mkdir(parents=True, exist_ok=True)
-    cases, held_out = (read_cases(name, options.data) for name in ("training.csv", "held_out.csv"))
-    donor = next(case for case in cases if case.name == "lung1_002")
-    scan = donor.read()
-    lesion = donor.references(scan)["observer1"].lesion
-    block = solid_lung.tumour_block(scan.volume.hu, lesion, scan.volume.spacing_mm)
-
-    tests = []
-    for number, held in enumerate(folds(cases)):
-        models = fold_models(cases, held, options.data, options.work, number)
-        tests += [(case, models) for case in held]
-    shipped = {method: shipped_model(method) for method in ("paper", "forest")}
-    tests += [(case, shipped) for case in held_out if case.observers]
-    unet = {case.name: {"unet": shipped_model("unet")} for case in unseen_by_unet(options.data)}
-    jobs = [partial(score_case, c, models | unet.get(c.name, {}), block) for c, models in tests]
-    rows = [row for rows in concurrently(*jobs) for row in rows]
-    (options.work / "scores.csv").write_bytes(table_bytes(COLUMNS, rows))
-    print_scores(rows, ("threshold", "connectedness", "paper", "forest"))
-    print_scores(rows, ("forest", "average", "unet"))
+    parts = {part.__name__: part for part in (real, simulated, chests, organs, findings)}
+    options = parse_options(__doc__, parts)
+    use_split_models(options.data, options.work)
+    cases = unseen_cases(options.data)
+    if rows := [row for name in options.only for row in parts[name](cases, options.data)]:
+        print_flags(rows)
 
 
 if __name__ == "__main__":

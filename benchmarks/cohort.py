@@ -2,7 +2,8 @@
 
 python benchmarks/cohort.py CT [CT ...] --cases 200
 
-The scans are used in turn. The loop runs over them once, and writes masks alone.
+The scans are used in turn. The loop runs over them once: for masks alone, and with the numbers
+and the picture that a batch makes too.
 """
 
 import argparse
@@ -41,15 +42,16 @@ def main():
     scans, count = [ct.absolute() for ct in options.scans], options.cases
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        times = [
-            run(*PATHLUNG, "segment", ct, folder / "mask.nii.gz")[0] for ct in scans[:1] + scans
-        ]
-        looped = 3600 * len(scans) / sum(times[1:])
+        looped = {}
+        for name, extras in (("masks alone", ()), ("with numbers", ("--stats", folder / "s.json", "--picture", folder / "p.png"))):
+            times = [run(*PATHLUNG, "segment", ct, folder / "m.nii.gz", *extras)[0] for ct in scans[:1] + scans]
+            looped[name] = 3600 * len(scans) / sum(times[1:])
         rows = [{"case": n, "image": ct} for n, ct in zip(range(count), itertools.cycle(scans))]
         (folder / "cases.csv").write_bytes(table_bytes(("case", "image"), rows))
         seconds, samples = watch_batch(folder / "cases.csv", folder / "out")
     batched = 3600 * count / seconds
-    print(f"scans an hour: loop {looped:.0f}, batch {batched:.0f}, ratio {batched / looped:.2f}")
+    for name, rate in looped.items():
+        print(f"scans an hour: batch {batched:.0f}, loop {name} {rate:.0f}, ratio {batched / rate:.2f}")
     peaks = [
         max(mb for done, mb in samples if 4 * done // (count + 1) == part) for part in range(4)
     ]

@@ -10,8 +10,12 @@ MISSING_SHARE = 1 / 3
 
 
 def smooth_field(shape, sigma, random):
-    coarse = ndimage.gaussian_filter(random.standard_normal([n // 3 + 2 for n in shape], np.float32), sigma / 3)
-    fine = ndimage.uniform_filter(coarse.repeat(3, 0).repeat(3, 1).repeat(3, 2), 3)[*map(slice, shape)]
+    coarse = ndimage.gaussian_filter(
+        random.standard_normal([n // 3 + 2 for n in shape], np.float32), sigma / 3
+    )
+    fine = ndimage.uniform_filter(coarse.repeat(3, 0).repeat(3, 1).repeat(3, 2), 3)[
+        *map(slice, shape)
+    ]
     return fine / fine.std()
 
 

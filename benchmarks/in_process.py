@@ -4,6 +4,7 @@ import time
 import timeit
 from collections import defaultdict
 from contextlib import ExitStack
+from functools import partial
 from unittest.mock import patch
 
 import made_inputs  # noqa: F401  (it puts the tests' oracles on the path)
@@ -14,33 +15,31 @@ from processes import print_table
 import pathlung
 from pathlung import pipeline
 from pathlung.cases.case import Case
-from pathlung.cases.reference import Reference
 from pathlung.cohort.batch import BATCH
-from pathlung.cohort.runner import Outcome
+from pathlung.cohort.plan import Outcome
+from pathlung.cohort.records import Record
 from pathlung.compute.threads import use_threads
-from pathlung.evaluation.evaluate import EVALUATE
-from pathlung.evaluation.metrics import score
-from pathlung.forest import voting
-from pathlung.forest.consensus import Consensus
-from pathlung.forest.trees import Forest
+from pathlung.findings import detect
 from pathlung.io.formats import read_scan
+from pathlung.lobes import parting
+from pathlung.measures import density
 from pathlung.stages.texture import TextureSettings, describe_patches
 
 STAGES = {
-    "working grid and body": (pipeline, "locate_chest"),
-    "seeds, connectedness, rib cage, tissues": (pipeline, "survey_chest"),
-    "supervoxels": (voting, "slic"),
-    "descriptors": (voting, "describe"),
-    "descriptors of the later passes": (Consensus, "describe"),
-    "trees": (Forest, "predict"),
-    "merging, sides and boundary": (pipeline, "finish"),
+    "working grid and posture": (pipeline, "locate_chest"),
+    "prior, seeds, connectedness, rib cage": (pipeline, "survey_chest"),
+    "supervoxels, descriptors, trees": (pipeline, "decide"),
+    "boundary and flags": (pipeline, "outline"),
     "all of `pathlung.segment`": (pathlung, "segment"),
+    "findings": (detect, "find_findings"),
+    "lobes": (parting, "find_lobes"),
+    "numbers": (density, "tally"),
 }
 
 
-def stages(ct, floor_seconds, repeats=7):
+def stages(ct, floor_seconds, repeats=5):
     volume, seconds = read_scan(ct).volume, defaultdict(lambda: np.zeros((repeats, 2)))
-    pathlung.segment(volume.hu, spacing=volume.spacing_mm)
+    pathlung.segment(volume.hu, spacing=volume.spacing_mm).stats(lobes=True)
 
     def timed(name, function):
         def call(*arguments, **options):
@@ -58,7 +57,9 @@ def stages(ct, floor_seconds, repeats=7):
             )
         for repeat, threads in np.ndindex(repeats, 2):  # noqa: B007
             threads += 1
-            pathlung.segment(volume.hu, spacing=volume.spacing_mm, threads=threads)
+            pathlung.segment(volume.hu, spacing=volume.spacing_mm, threads=threads).stats(
+                lobes=True
+            )
     medians = {name: np.median(seconds[name], axis=0) for name in STAGES}
     rows = [
         (name, one, two, one / two, two / floor_seconds) for name, (one, two) in medians.items()
@@ -76,15 +77,9 @@ def descriptors():
 
 
 def reports(ct):
-    """The tables and the page that end a run."""
-    result = pathlung.segment(ct)
-    mask = Reference.of_result(result.stages.labels)
-    scored = {"scores": {"observer1": score(result.scan.volume, mask, mask)}}
-    runs = (BATCH, result.stats()), (EVALUATE, scored | {"agreement": {}, "flags": ""})
-    rows = []
-    for run, numbers in runs:
-        for count in (10, 5000):
-            outcomes = [Outcome(Case(str(n), ct), str(n), numbers) for n in range(count)]
-            seconds = timeit.repeat(lambda: run.summarise(outcomes), repeat=2, number=1)  # noqa: B023
-            rows.append((run.command, count, min(seconds)))
-    print_table(("report of", "cases", "seconds"), rows)
+    """The table and the page that end a batch."""
+    record, rows = Record("", "", {}, pathlung.segment(ct).stats(lobes=True)), []
+    for count in (10, 500, 5000):
+        outcomes = [Outcome(Case(str(n), ct), record) for n in range(count)]
+        rows.append((count, min(timeit.repeat(partial(BATCH.summarise, outcomes), repeat=2, number=1))))
+    print_table(("cases in a batch's summary and report", "seconds"), rows)

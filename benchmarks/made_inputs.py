@@ -12,6 +12,7 @@ from pathlung.imaging.filters import resample
 from pathlung.io.atomic import writing
 from pathlung.io.formats import read_raster, read_scan, write_raster
 from pathlung.io.grid import Grid
+from pathlung.io.raster import Raster
 from pathlung.io.tables import read_table, table_bytes
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
@@ -40,7 +41,7 @@ class Inputs:
                 plane[:] = resample(raster.voxels, source, (target[0][z : z + 2], *target[1:]))[0]
                 plane += random.integers(-12, 13, plane.shape, np.int16)
             affine = raster.grid.affine * (*np.divide(raster.grid.shape, shape), 1)
-            write_raster(path, hu, Grid(shape, affine))
+            write_raster(path, Raster(hu, Grid(shape, affine)))
         return path
 
     def series(self, case, syntax):

@@ -1,7 +1,7 @@
 """The programs that pathlung is timed against, each as a whole process.
 
     python benchmarks/peers.py floor|lungmask|platipy CT MASK
-    python benchmarks/peers.py medpy RESULT REFERENCE
+
 
 lungmask and platipy are installed with `pip install --no-deps lungmask==0.2.22 platipy==0.7.2`,
 beside torch, fill_voids and more_itertools.
@@ -50,13 +50,5 @@ def lungmask(ct, mask):
     sitk.WriteImage(labels, mask)
 
 
-def medpy(result, reference):
-    from medpy.metric import binary
-
-    images = read(result), read(reference)
-    masks, spacing = [sitk.GetArrayFromImage(i) > 0 for i in images], images[0].GetSpacing()[::-1]
-    print(binary.dc(*masks), binary.hd95(*masks, spacing), binary.assd(*masks, spacing))
-
-
 if __name__ == "__main__":
-    {peer.__name__: peer for peer in (floor, platipy, lungmask, medpy)}[sys.argv[1]](*sys.argv[2:])
+    {peer.__name__: peer for peer in (floor, platipy, lungmask)}[sys.argv[1]](*sys.argv[2:])

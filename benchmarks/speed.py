@@ -33,15 +33,23 @@ def against(found, base):
     print_table(("process", "seconds", f"times {base}", "peak MB"), rows)
 
 
-def peers(inputs, out):
+def methods(inputs, out):
     ct = inputs.ct(TIMED)
     commands = {"floor": peer("floor", ct, out)}
     commands |= {m: segment(ct, out, "--method", m) for m in ("forest", "paper", "unet")}
-    extras = ("--stats", out / "s.json", "--picture", out / "p.png")
-    commands["forest, numbers and picture"] = segment(ct, out, *extras)
-    found = side_by_side(commands | {"platipy": peer("platipy", ct, out)})
-    # It takes minutes, so it runs once.
-    against(found | {"lungmask, random weights": run(*peer("lungmask", ct, out))}, "floor")
+    extras = ("--stats", out / "s.json", "--findings", out / "f.nii.gz")
+    commands["with findings and numbers"] = segment(ct, out, *extras)
+    commands["with lobes too"] = segment(ct, out, *extras, "--lobes", out / "l.nii.gz")
+    against(side_by_side(commands, 5), "floor")
+
+
+def peers(inputs, out):
+    """They take long, so each runs once."""
+    ct = inputs.ct(TIMED)
+    found = side_by_side({"pathlung": segment(ct, out)})
+    against(
+        found | {name: run(*peer(name, ct, out)) for name in ("platipy", "lungmask")}, "pathlung"
+    )
 
 
 def sizes(inputs, out):
@@ -86,16 +94,14 @@ def scoring(inputs, out):
         table = inputs.table(f"score_{count}.csv", [{"case": n} | row for n in range(count)])
         commands[f"evaluate, {count} cases"] = [*PATHLUNG, "evaluate", table, out / "scores"]
     found = side_by_side(commands, before=lambda: shutil.rmtree(out / "scores", True))
-    against(found | {"medpy, 1 case": run(*PEER, "medpy", result, reference)}, "segment")
+    against(found, "segment")
 
 
 def training(inputs, out):
     table, scans = inputs.rois()
     each = [run(*segment(ct, out)) for ct in scans]
-    listed = inputs.table("scans.csv", [{"case": n, "image": ct} for n, ct in enumerate(scans)])
     found = {
         "segment each": (sum(s for s, _ in each), max(mb for _, mb in each)),
-        "batch": run(*PATHLUNG, "batch", listed, out / "batch"),
         "train from 1,000 ROIs": run(*PATHLUNG, "train", table, out / "model.npz"),
     }
     against(found, "segment each")
@@ -103,12 +109,19 @@ def training(inputs, out):
 
 def others(inputs, out):
     commands = {"floor": peer("floor", inputs.ct(TIMED), out)}
+    commands["measure, 512x512x134"] = [
+        *PATHLUNG,
+        "measure",
+        inputs.ct("lung1_001"),
+        inputs.data / "lung1_001/lung.nii.gz",
+    ]
     commands["info, 128x128x64"] = [*PATHLUNG, "info", inputs.ct("imlab_002")]
     commands["info, 512x512x1000"] = [*PATHLUNG, "info", inputs.resized((512, 512, 1000))]
     for case, slices in (("lung1_001", 134), (TIMED, 301)):
         series = inputs.plain(case)
         commands[f"info, DICOM of {slices}"] = [*PATHLUNG, "info", series]
-        commands[f"SEG, DICOM of {slices}"] = [*PATHLUNG, "segment", series, out / "seg.dcm"]
+        for kind, name in (("NIfTI", "m.nii.gz"), ("SEG", "seg.dcm"), ("RTSTRUCT", "rtstruct.dcm")):
+            commands[f"{kind}, DICOM of {slices}"] = [*PATHLUNG, "segment", series, out / name]
     for case in ("imlab_002", TIMED):
         row = {"image": inputs.ct(case), "observer1": inputs.data / case / "lung.nii.gz"}
         table = inputs.table(f"{case}.csv", [row])
@@ -122,7 +135,7 @@ def others(inputs, out):
 
 
 def main():
-    parts = {p.__name__: p for p in (peers, sizes, api, start, scoring, training, others)}
+    parts = {p.__name__: p for p in (methods, peers, sizes, api, start, scoring, training, others)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path, required=True)

@@ -50,7 +50,7 @@ class Request:
 
     @classmethod
     def of(cls, case: Case, **options: Any) -> "Request":
-        own = {"points": case.points, "drawn": case.masks}
+        own: dict[str, Any] = {"points": case.points, "drawn": case.masks}
         return cls(case.image, case.series, case.orientation, **own | options)
 
     @property
@@ -89,7 +89,7 @@ class Request:
             return self.mask.read(scan)
         if isinstance(self.mask, Raster):
             return Mask.of(self.mask, scan)
-        if np.shape(self.mask) != scan.grid.shape[::-1]:
+        if np.asarray(self.mask).shape != scan.grid.shape[::-1]:
             raise PathlungError("the mask's array is not shaped as the CT's")
         return Mask.of(Raster(np.asarray(self.mask), scan.grid), scan)
 

@@ -59,7 +59,7 @@ class Segmentation:
 
     @contextmanager
     def _opened(self) -> Iterator["Analysis"]:
-        other = Segmentation._latest and Segmentation._latest()
+        other = Segmentation._latest() if Segmentation._latest else None
         Segmentation._latest = weakref.ref(self)
         if other is not None and other is not self:
             other._pack()

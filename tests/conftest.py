@@ -3,7 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import Chest, save_nifti, write_csv
+from dicom_writer import make_slices, save_slices
+from scipy import ndimage
+from support import Chest, require, save_nifti, write_csv
 
 import pathlung
 from pathlung.simulation.phantom import make_phantom
@@ -23,9 +25,30 @@ def clean(phantom):
     return pathlung.segment(phantom.hu, spacing=SPACING_MM)
 
 
+@pytest.fixture(params=range(6))
+def random(request):
+    return np.random.default_rng(request.param)
+
+
+@pytest.fixture(scope="session")
+def wet(phantom):
+    """The phantom's healthy twin with fluid behind its right lung: HU, and the fluid."""
+    hu = make_phantom(SPACING_MM, diseased=False).hu
+    fluid = (phantom.labels == 1) & (np.arange(hu.shape[1])[:, None] > 82)
+    rim = ndimage.binary_dilation(fluid) & (phantom.labels == 0) & (hu < -110)
+    return np.where(fluid | rim, np.random.default_rng(0).normal(8, 12, hu.shape), hu).astype(
+        np.int16
+    ), fluid
+
+
 @pytest.fixture(scope="session")
 def ct(phantom, tmp_path_factory):
     return save_nifti(tmp_path_factory.mktemp("ct") / "ct.nii.gz", phantom.hu, SPACING_MM)
+
+
+@pytest.fixture
+def folder(phantom, tmp_path):
+    return save_slices(tmp_path / "ct", make_slices(phantom.hu, phantom.spacing_mm))
 
 
 @pytest.fixture(scope="session")
@@ -43,8 +66,7 @@ def manifest(tmp_path_factory):
 @pytest.fixture(scope="session")
 def data():
     """The folder of real scans: <case>/ct.nii.gz, with lung.nii.gz and lesion.nii.gz."""
-    if "PATHLUNG_DATA" not in os.environ:
-        pytest.skip("set PATHLUNG_DATA to run on real scans")
+    require(os.path.isdir(os.environ.get("PATHLUNG_DATA", "")), "real scans in PATHLUNG_DATA")
     return Path(os.environ["PATHLUNG_DATA"])
 
 
@@ -56,7 +78,7 @@ def chest(request):
     else:
         volume = pathlung.segment(
             request.getfixturevalue("data") / "covid_003/ct.nii.gz"
-        ).scan.volume
+        ).analysis.scan.volume
         hu = np.array(volume.hu[::2, 30:-30:2, ::2])
         spacing = tuple(round(2 * step, 3) for step in volume.spacing_mm)
     return Chest(hu, spacing, pathlung.segment(hu, spacing=spacing).labels)

@@ -101,3 +101,21 @@ def save_slices(folder, slices, syntax=uid.ExplicitVRLittleEndian, name="{}.dcm"
         dataset.file_meta.TransferSyntaxUID = syntax
         pydicom.dcmwrite(folder / name.format(number), dataset, enforce_file_format=True)
     return folder
+
+
+def save_rtstruct(path, shapes, series=None, **tags):
+    """`shapes` gives each structure's contours by name."""
+    dataset = item(
+        SOPClassUID=uid.RTStructureSetStorage, SOPInstanceUID="1.9", Modality="RTSTRUCT",
+        StructureSetROISequence=[item(ROINumber=n, ROIName=name) for n, name in enumerate(shapes)],
+        ROIContourSequence=[item(ReferencedROINumber=n, ContourSequence=c) for n, c in enumerate(shapes.values())],
+        **tags,
+    )  # fmt: skip
+    if series:
+        study = item(RTReferencedSeriesSequence=[item(SeriesInstanceUID=series)])
+        dataset.ReferencedFrameOfReferenceSequence = [
+            item(FrameOfReferenceUID="1.2.4", RTReferencedStudySequence=[study])
+        ]
+    dataset.ensure_file_meta()
+    save_slices(path.parent, [dataset], name=path.name)
+    return path

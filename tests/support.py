@@ -11,6 +11,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from pathlung.cases.reference import Reference
+from pathlung.io.masks import Mask
+
 ORIGIN_MM = (-180.0, -130.0, 20.0)
 COMMAND = [sys.executable, "-m", "pathlung"]
 
@@ -25,6 +28,10 @@ class Chest:
         assert labels.shape == self.labels.shape
         for side in (1, 2):
             assert dice(labels == side, self.labels == side) >= 0.99
+
+
+def any_shape(random):
+    return tuple(random.integers(1, 14, 3))
 
 
 def dice(first, second):
@@ -70,6 +77,13 @@ def refuse(*arguments, **options):
     assert done.returncode == 1, done.stderr
     assert "Traceback" not in done.stderr
     return done.stderr
+
+
+def reference(labels, lesion=None, effusion=None):
+    """From arrays in which 255 is not drawn."""
+    drawn = labels != 255
+    lung = Mask((labels * drawn).astype(np.uint8), None if drawn.all() else drawn)
+    return Reference.of(lung, *(None if m is None else Mask(m) for m in (lesion, effusion)))
 
 
 def write_csv(path, *rows):

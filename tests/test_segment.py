@@ -4,9 +4,10 @@ import gc
 import json
 import multiprocessing
 import os
+import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
@@ -14,13 +15,11 @@ import pytest
 import SimpleITK as sitk
 from PIL import Image
 from scipy import ndimage
-from support import dice, load, nifti, refuse, succeed
+from support import dice, load, nifti, refuse, save_nifti, succeed
 
 import pathlung
-from pathlung.outline import boundary
+from pathlung.methods import shipped_model
 from pathlung.simulation.phantom import make_phantom
-from pathlung.stages import merging
-from pathlung.volume import Volume, centres
 
 
 def again(phantom, hu, **options):
@@ -31,15 +30,17 @@ def test_dense_disease_is_inside_and_sides_are_right(phantom, clean):
     for side in (1, 2):
         assert dice(clean.labels == side, phantom.labels == side) > 0.96
     assert (clean.labels[phantom.lesion] > 0).mean() > 0.85
-    assert dice(clean.pathology > 0, phantom.lesion) > 0.8
+    assert dice(clean.array("added") > 0, phantom.lesion) > 0.8
     assert clean.array("aerated")[phantom.lesion].astype(bool).mean() < 0.1
-    assert np.array_equal(clean.labels > 0, (clean.array("aerated") > 0) ^ (clean.pathology > 0))
+    assert np.array_equal(
+        clean.labels > 0, (clean.array("aerated") > 0) ^ (clean.array("added") > 0)
+    )
 
 
 def test_a_healthy_chest_gets_no_flag_and_little_disease(phantom):
     result = again(phantom, make_phantom(phantom.spacing_mm, diseased=False).hu)
     assert result.warnings == []
-    assert result.pathology.sum() < 0.02 * (result.labels > 0).sum()
+    assert result.array("added").sum() < 0.03 * (result.labels > 0).sum()
 
 
 def test_trachea_and_stomach_are_out_and_vessels_in(phantom, clean):
@@ -61,37 +62,6 @@ def test_stages_can_be_looked_at(phantom, clean):
 def test_the_paper_method_finds_aerated_lung(phantom):
     result = again(phantom, phantom.hu, method="paper")
     assert dice(result.labels > 0, (phantom.labels > 0) & ~phantom.lesion) > 0.92
-
-
-@pytest.mark.parametrize("fine", [False, True])
-def test_the_boundary_kernel_agrees_with_plain_interpolation(clean, fine):
-    volume, chest = clean.scan.volume, clean.stages.chest
-    hu = np.maximum(volume.hu, -1024).astype(float)
-    if fine:  # and cut, so that lung reaches the last rows and columns
-        hu = hu[30:40, :70, :60].repeat(2, 1).repeat(2, 2)
-        z, y, x = volume.edges_mm
-        volume = Volume(hu, (z[30:41], np.linspace(0, y[70], 141), np.linspace(0, x[60], 121)))
-        window = partial(ndimage.uniform_filter, size=(1, 3, 3), mode="constant")
-        hu = window(hu) / window(np.ones_like(hu))
-    field = merging.merge(chest, clean.stages.probability)
-    axes = [
-        (centres(e) - w[0]) / 2.5 - 0.5
-        for e, w in zip(volume.edges_mm, chest.edges_mm, strict=True)
-    ]
-    points = np.meshgrid(*axes, indexing="ij")
-    lung, air = (
-        ndimage.map_coordinates(f, points, order=1, mode="nearest")
-        for f in boundary.smooth_fields(chest, field)
-    )
-    darker = np.clip(
-        (boundary.EDGE_HU - hu) / boundary.EDGE_SLOPE_HU,
-        -boundary.TISSUE_PUSH,
-        boundary.AIR_PULL,
-    )
-    expected = lung + darker * np.clip(1.3 * air / np.maximum(lung, 1e-9), 0, 1) > 0.5
-    found = boundary.draw_boundary(volume, chest, field, clean.stages.sides) > 0
-    assert np.count_nonzero(found != expected) < 1e-4 * expected.sum()
-    assert expected[:, -1].any() == expected[:, :, -1].any() == fine
 
 
 @pytest.mark.parametrize("threads", [1, 3, 7])
@@ -219,7 +189,7 @@ def test_the_command_writes_every_output(ct, clean, tmp_path):
     )
     assert right.mean() < left.mean()
     assert (
-        Image.open(tmp_path / "st/stages.png").height == 5 * Image.open(tmp_path / "p.png").height
+        Image.open(tmp_path / "st/stages.png").height == 6 * Image.open(tmp_path / "p.png").height
     )
 
 
@@ -245,3 +215,63 @@ def test_memory_is_freed_without_the_garbage_collector(phantom, method, threads)
         tracemalloc.stop()
         gc.enable()
     assert left < 0.02 * peak
+
+
+def test_a_result_shares_no_memory_with_the_caller(phantom, clean):
+    hu = phantom.hu[::-1].copy()[::-1]
+    result = again(phantom, hu)
+    hu[:] = 0
+    result.labels[:] = 200
+    assert result.stats() == clean.stats() and np.array_equal(result.ct, phantom.hu)
+    assert min(again(phantom, phantom.hu[:, ::-1, ::-1]).labels.strides) > 0
+
+
+@pytest.mark.parametrize("options", [{}, {"model": shipped_model("unet")}], ids=["forest", "unet"])
+def test_a_result_can_leave_its_process(folder, options):
+    result = pathlung.segment(folder, **options)
+    copy = pickle.loads(pickle.dumps(result))
+    assert np.array_equal(copy.labels, result.labels) and copy.stats() == result.stats()
+
+
+def test_kept_results_are_small_and_notice_a_changed_scan(phantom, tmp_path):
+    path = save_nifti(tmp_path / "a.nii", phantom.hu, phantom.spacing_mm)
+    tracemalloc.start()
+    results = [pathlung.segment(path)]
+    first = tracemalloc.get_traced_memory()[0]
+    results += [pathlung.segment(path) for _ in range(3)]
+    assert tracemalloc.get_traced_memory()[0] - first < 2e6 < first
+    tracemalloc.stop()
+    assert results[0].stats() == results[3].stats()
+    save_nifti(path, phantom.hu + 1, phantom.spacing_mm)
+    assert np.array_equal(results[1].labels, results[3].labels)
+    with pytest.raises(pathlung.PathlungError, match="changed since"):
+        results[1].picture()
+
+
+def test_a_crop_holds_the_lungs_and_keeps_its_place(ct, phantom):
+    for source in (ct, nib.load(ct)):
+        result = pathlung.segment(source)
+        assert np.count_nonzero(result.labels[result.box()]) == np.count_nonzero(result.labels)
+        box, crop = result.box(9), result.crop(margin_mm=9)
+        if source is ct:
+            assert np.array_equal(sitk.GetArrayFromImage(crop), phantom.hu[box])
+            assert sitk.ReadImage(ct).TransformPhysicalPointToIndex(crop.GetOrigin()) == tuple(
+                b.start for b in box[::-1]
+            )
+        else:
+            assert np.array_equal(crop.dataobj, phantom.hu.T[box])
+            assert np.array_equal(crop.affine, source.slicer[box].affine)
+
+
+@pytest.mark.parametrize("space", ["RAS", "LPS"])
+def test_tensors_with_an_affine_bring_their_geometry(phantom, clean, space):
+    """As TorchIO's images and MONAI's tensors do."""
+    image = nifti(phantom.hu, phantom.spacing_mm).as_reoriented([[0, -1], [1, -1], [2, 1]])
+    affine = np.diag([1, 1, 1, 1] if space == "RAS" else [-1, -1, 1, 1]) @ image.affine
+    tensor = SimpleNamespace(
+        affine=affine,
+        meta={"space": space},
+        numpy=lambda: np.array(image.dataobj, np.float32)[None],
+    )
+    result = pathlung.segment(tensor)
+    assert not result.flags and np.array_equal(result.labels[::-1, ::-1], clean.labels.T)

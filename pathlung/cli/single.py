@@ -89,7 +89,7 @@ def measure(
 
     request = Request(ct, series, orientation, mask=MaskFile.parse(given), without=without)
     stats = _run(request, threads, files, numbers=True).stats(lobes=bool(files["lobes"]))
-    cells = {part: (stats[part][name] for name in SHOWN_NUMBERS) for part in PARTS if part in stats}
+    cells = {part: [stats[part][name] for name in SHOWN_NUMBERS] for part in PARTS if part in stats}
     lines = [
         [part, *("-" if v is None else f"{v:.{1 if abs(v) >= 1 else 3}f}" for v in own)]
         for part, own in cells.items()

@@ -177,7 +177,7 @@ class Plan:
             and not (self.records.workspace.folder / files["mask"]).exists()
         ):
             record, files = None, {}
-        text = error and explain(error)
+        text = explain(error) if error else None
         return Outcome(
             case,
             record,

@@ -61,7 +61,7 @@ def evaluate_case(task: Task) -> Answer:
 
     def predicted(method: str) -> Reference | None:
         if (mask := case.predictions[method]) is None:
-            return analysis and Reference(analysis.labels > 0, sides=analysis.labels)
+            return Reference(analysis.labels > 0, sides=analysis.labels) if analysis else None
         try:
             # A prediction cannot excuse itself with "not drawn".
             return replace(Reference.of(mask.read(scan)), drawn=None)

@@ -3,6 +3,8 @@
 Each pass after the first also reads the answer of the one before.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from pathlung.compute.threads import concurrently
@@ -54,7 +56,13 @@ def decide(volume: Volume, chest: Chest, model: Model) -> Decision:
         answers = first.predict(as_matrix(features, first.names))
     else:
         answers = _with_context(chest, supervoxels, model)
-    probability = supervoxels.paint(answers)
+    decision = decision_from(chest, supervoxels.paint(answers), settings)
+    return replace(decision, images={"supervoxels": supervoxels.labels})
+
+
+def decision_from(chest: Chest, probability: np.ndarray, settings: Settings) -> Decision:
     rules = settings.threshold, settings.support_mm, settings.bulk_gain
-    field = merge(chest.aerated, weigh_probability(probability, space, *rules), chest.prior.airways)
-    return Decision(chest.aerated, probability, field, {"supervoxels": supervoxels.labels})
+    diseased = weigh_probability(probability, chest.cage.search_space, *rules)
+    return Decision(
+        chest.aerated, probability, merge(chest.aerated, diseased, chest.prior.airways), {}
+    )

@@ -53,6 +53,8 @@ def edges_round(
         for e, part in zip(volume.edges_mm, bounding_box(mask), strict=True)
     )
     return tuple(
-        np.arange(max(low - margin_mm, e[0]), min(high + margin_mm, e[-1]) + step, step)
+        np.arange(
+            float(max(low - margin_mm, e[0])), float(min(high + margin_mm, e[-1])) + step, step
+        )
         for (low, high), e, step in zip(spans, volume.edges_mm, voxel_mm, strict=True)
     )

@@ -156,6 +156,6 @@ def write(path: Path, raster: Raster, labels: Sequence[Label]) -> None:
         sitk.WriteImage(image, str(plain), useCompression=True, compressionLevel=1)
         # ITK does not report a full disk for every format.
         _check_voxels(Header.read(plain), raster.voxels.nbytes)
-    except (RuntimeError, PathlungError, isal_zlib.error) as error:
+    except (RuntimeError, PathlungError, isal_zlib.IsalError) as error:
         raise OSError("the file came out incomplete; is the disk full?") from error
     plain.rename(path)

@@ -160,7 +160,7 @@ def _without_grey_edges(voxels: np.ndarray, top: float) -> np.ndarray | None:
     rows = voxels[:: max(len(voxels) // 32, 1)]
     inner = rows[:, 1:-1, 1:-1]
     flat = (inner == rows[:, :-2, :-2]) & (inner == rows[:, 2:, 2:]) & (inner == rows[:, 2:, :-2])
-    level = inner[flat & (inner > 0.1 * top)]
+    level = inner[flat & (inner > 0.25)]
     at_top = np.count_nonzero(level > 0.9 * top)
     if at_top > 0.9 * len(level) and at_top > PLATEAU_SHARE * np.count_nonzero(inner > top / 2):
         return (voxels > top / 2).view(np.uint8)

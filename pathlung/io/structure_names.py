@@ -5,9 +5,10 @@ import re
 from pathlung.errors import PathlungError
 from pathlung.labels import LEFT, LOBES, RIGHT, SIDE_OF_LOBE
 
-_LUNG = set(
-    "lung lungs lunge lungen long longen pulmo pulmon pulmones poumon poumons polmone polmoni pulmao".split()
-)  # noqa: SIM905
+_LUNG = {
+    "lung", "lungs", "lunge", "lungen", "long", "longen", "pulmo", "pulmon", "pulmones", "poumon",
+    "poumons", "polmone", "polmoni", "pulmao",
+}  # fmt: skip
 _SIDES = dict.fromkeys(
     ("r", "rt", "right", "re", "rechts", "rechte", "d", "droit", "dx", "der", "derecho"), RIGHT
 )

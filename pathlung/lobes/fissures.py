@@ -133,9 +133,8 @@ def follow_fissure(
     sheet[box] = (
         sigmoid(network("fissures").scores([slab[box]], [OUTSIDE_HU])["fissure"]) * inside[box]
     )
-    sheet = (
-        sum(sheet[a::PER_CELL, b::PER_CELL] for a in range(PER_CELL) for b in range(PER_CELL))
-        / PER_CELL**2
+    sheet = np.mean(
+        [sheet[a::PER_CELL, b::PER_CELL] for a, b in np.ndindex(PER_CELL, PER_CELL)], axis=0
     )
     inside = inside[::PER_CELL, ::PER_CELL]
     gain = blur(sheet, (0.8, 0.8, 0.6)) - 0.01 * (DEPTHS_MM / EXPECTED_MM).astype(np.float32) ** 2
@@ -155,4 +154,4 @@ def follow_fissure(
         depth = (moved - DEPTHS_MM[0]) / STEP_MM
     in_lung = np.take_along_axis(inside, np.rint(depth).astype(int)[..., None], 2)[..., 0]
     seen = np.count_nonzero(in_lung & (weights > SEEN**2 / 2))
-    return border.raised(moved), seen / max(np.count_nonzero(in_lung), 1)
+    return border.raised(moved), seen / max(int(in_lung.sum()), 1)

@@ -24,11 +24,11 @@ def _cut_area_mm2(volume: Volume, chest: Chest, lung: np.ndarray) -> float:
     if volume.padding is not None:
         cells = (cell_at(volume.edges_mm[axis], centres(chest.edges_mm[axis])) for axis in (1, 2))
         outside = dilate(volume.padding[np.ix_(*cells)][None], 1, IN_PLANE)
-        count += np.count_nonzero(lung & outside)
+        count += int(np.count_nonzero(lung & outside))
     for axis, (own, working) in enumerate(zip(volume.edges_mm, chest.edges_mm, strict=True)):
         for end in (0, -1):
             if abs(own[end] - working[end]) < VOXEL_MM:
-                count += np.count_nonzero(lung.take(end, axis))
+                count += int(np.count_nonzero(lung.take(end, axis)))
     return float(count * VOXEL_MM**2)
 
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pathlung.compute.networks import Layout, sigmoid
+from pathlung.compute.networks import Layout
 from pathlung.compute.shipped import network
 from pathlung.imaging.filters import shrink
 from pathlung.imaging.grid import VOXEL_MM
 from pathlung.imaging.morphology import Box, bounding_box
+from pathlung.imaging.sampling import rolled, rolled_shape
 from pathlung.notices import Notice
 from pathlung.volume import AIR_HU
 
@@ -17,7 +18,7 @@ LAYOUT = Layout((2, 2, 2), WINDOWS, ("lung", "back_y", "back_x", "upright", "unm
 CELL_VOXELS = 3
 MARGIN_MM = 30
 # Only a clear contradiction overrules the header.
-SURE = 0.85
+SURE = 0.6
 SHORTEST_CHEST_MM = 90
 # The network of the fields has seen patients rolled by this much.
 FREE_ROLL, PRONE_ROLL = np.radians(14), np.radians(135)
@@ -33,46 +34,73 @@ class Posture:
     roll: float = 0.0
     notices: tuple[Notice, ...] = ()
 
-    def turned(
-        self, axes: tuple[int, int], shape: tuple[int, ...], roll: float, flag: str
-    ) -> "Posture":
+    def turned(self, axes: tuple[int, int], shape: tuple[int, ...], flag: str) -> "Posture":
         box = tuple(
             slice(n - part.stop, n - part.start) if axis in axes else part
             for axis, (part, n) in enumerate(zip(self.box, shape, strict=True))
         )
         message = f"the header has the chest {flag.replace('_', ' ')}, so the patient was turned"
         notice = Notice(f"{message}; --orientation overrides this", flag)
-        return Posture(box, tuple(sorted({*self.flips} ^ {*axes})), roll, (*self.notices, notice))
+        return Posture(
+            box, tuple(sorted({*self.flips} ^ {*axes})), self.roll, (*self.notices, notice)
+        )
+
+
+@dataclass(frozen=True)
+class _Sight:
+    """`back` points to the spine as y + ix, and `upright` and `unmirrored` run from -1 to 1.
+    Each is the mean over the cells of lung, and shrinks as they disagree."""
+
+    score: np.ndarray
+    back: complex
+    upright: float
+    unmirrored: float
+
+    @classmethod
+    def of(cls, cells: np.ndarray) -> "_Sight":
+        found = network("posture").scores([cells], [AIR_HU])
+        lung = found["lung"] > 0
+        y, x, upright, unmirrored = (
+            float(np.tanh(found[name][lung] / 2).mean()) if lung.any() else 0.0
+            for name in LAYOUT.outputs[1:]
+        )
+        return cls(found["lung"], complex(y, x), upright, unmirrored)
 
 
 def find_posture(hu: np.ndarray, *, trust_header: bool) -> Posture:
-    """Each cell of lung has its say on the directions."""
-    found = network("posture").scores([shrink(hu, CELL_VOXELS)], [AIR_HU])
-    cell_mm, lung = CELL_VOXELS * VOXEL_MM, found["lung"] > 0
-    cells = bounding_box(found["lung"] > -1.5, round(MARGIN_MM / cell_mm))
+    """A patient is turned or rolled only if a second look, from there, finds them lying right."""
+    cells, cell_mm = shrink(hu, CELL_VOXELS), CELL_VOXELS * VOXEL_MM
+    first = _Sight.of(cells)
+    near = bounding_box(first.score > -1.5, round(MARGIN_MM / cell_mm))
     box = (
         slice(CELL_VOXELS * c.start, min(CELL_VOXELS * c.stop, n))
-        for c, n in zip(cells, hu.shape, strict=True)
+        for c, n in zip(near, hu.shape, strict=True)
     )
-    posture = Posture(tuple(box))
-    if not lung.any():
-        return posture
-    y, x, upright, unmirrored = (
-        float(sigmoid(found[name][lung]).mean()) for name in LAYOUT.outputs[1:]
+    posture, roll = (
+        Posture(tuple(box)),
+        float(np.angle(first.back)) if abs(first.back) > SURE else 0.0,
     )
-    back = complex(2 * y - 1, 2 * x - 1)
-    posture = replace(posture, roll=float(np.angle(back)) if abs(back) > 0.5 else 0.0)
+    if abs(roll) > FREE_ROLL:
+        second = _Sight.of(rolled(cells, roll, rolled_shape(cells.shape, roll), AIR_HU))
+        confirmed = abs(second.back) > SURE and abs(np.angle(second.back)) < 1.5 * FREE_ROLL
+        roll = float(np.angle(first.back * second.back)) if confirmed else 0.0
+    tall = np.count_nonzero((first.score > 0).any(axis=(1, 2))) * cell_mm >= SHORTEST_CHEST_MM
     if not trust_header:
-        tall = np.count_nonzero(lung.any(axis=(1, 2))) * cell_mm >= SHORTEST_CHEST_MM
-        if tall and upright < 1 - SURE:
-            posture = posture.turned((0, 2), hu.shape, -posture.roll, "upside_down")
-        if abs(posture.roll) > PRONE_ROLL:
-            roll = posture.roll - np.copysign(np.pi, posture.roll)
-            posture = posture.turned((1, 2), hu.shape, roll, "back_to_front")
-        if tall and unmirrored < 1 - SURE:
+        if (
+            tall
+            and first.upright < 0
+            and _Sight.of(cells[::-1, :, ::-1]).upright - first.upright > 2 * SURE
+        ):
+            posture, roll = posture.turned((0, 2), hu.shape, "upside_down"), -roll
+        if abs(roll) > PRONE_ROLL:
+            posture, roll = (
+                posture.turned((1, 2), hu.shape, "back_to_front"),
+                roll - np.copysign(np.pi, roll),
+            )
+        if tall and first.unmirrored < -SURE < SURE < _Sight.of(cells[:, :, ::-1]).unmirrored:
             message = "the heart seems to lie on the right; right and left follow the header, which --orientation overrides"
             posture = replace(posture, notices=(*posture.notices, Notice(message, "mirrored")))
-    if not FREE_ROLL < abs(posture.roll) <= PRONE_ROLL:
-        return replace(posture, roll=0.0)
-    notice = Notice(f"the patient is rolled by {abs(np.degrees(posture.roll)):.0f} degrees")
-    return replace(posture, notices=(*posture.notices, notice))
+    if not FREE_ROLL < abs(roll) <= PRONE_ROLL:
+        return posture
+    notice = Notice(f"the patient is rolled by {abs(np.degrees(roll)):.0f} degrees")
+    return replace(posture, roll=roll, notices=(*posture.notices, notice))

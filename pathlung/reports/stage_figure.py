@@ -28,7 +28,7 @@ def stage_figure(
 ) -> Image:
     """A row for each stage in `names`. The seeds' passes through a seed, the others through the
     dense lung."""
-    labels, rows = image("labels"), []
+    labels, rows = image("labels"), list[Image]()
     focus = pictures.focus_point(labels, image("added"))
     for row in (row for row in ROWS if row[0][0] in names):
         layers = [

@@ -37,14 +37,10 @@ def add_wall_air(chest: Subject, body: np.ndarray, random: Random) -> None:
     """Subcutaneous emphysema: air spreads in the fat, or in sheets and pockets."""
     cage = convex_slices(chest.lung) if random.random() < 0.75 else chest.lung
     wall = erode(body, int(random.integers(1, 3)), IN_PLANE) & (chest.hu < 150)
-    wall &= (
-        ~dilate(cage, int(random.integers(2, 6)))
-        & dilate(cage, 20, (0,)).any((1, 2))[:, None, None]
-    )
-    wall &= (
-        ~erode(convex_slices(dilate(chest.lung, 20, (0,))), 2, IN_PLANE)
-        | cage.any((1, 2))[:, None, None]
-    )
+    level = cage.max(axis=(1, 2), keepdims=True)
+    wall &= ~dilate(cage, int(random.integers(2, 6))) & dilate(level, 20, (0,))
+    # Above and below the lungs, the middle of the body is not chest wall.
+    wall &= level | ~erode(convex_slices(dilate(chest.lung, 20, (0,))), 2, IN_PLANE)
     field = smooth_noise(wall.shape, random.uniform(6, 40), random)
     air = (
         np.abs(field) < random.uniform(0.2, 0.6)

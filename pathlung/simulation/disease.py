@@ -91,7 +91,7 @@ def _add_mass(
     if min(shape) < 2:
         return
     if tumours and random.random() < 0.3:
-        real, region = _moved(tumours[random.integers(len(tumours))], shape, random)
+        real, region = _moved(tumours[int(random.integers(len(tumours)))], shape, random)
     else:
         centre -= [part.start for part in box]
         outline = 1 + random.uniform(0, 0.16) * smooth_noise(shape, random.uniform(12, 50), random)
@@ -102,7 +102,7 @@ def _add_mass(
 
 def _moved(tumour: Tumour, shape: tuple[int, ...], random: Random) -> Tumour:
     """Another patient's tumour, turned and scaled to fill `shape`."""
-    order, flips = random.permutation(3), tuple(np.flatnonzero(random.random(3) < 0.5))
+    order, flips = random.permutation(3), tuple(axis for axis in range(3) if random.random() < 0.5)
     hu, mask = (np.flip(image.transpose(order), flips) for image in tumour)
     source, target = ([np.linspace(0, 1, n + 1) for n in size] for size in (hu.shape, shape))
     hu, share = (resample(image, tuple(source), tuple(target)) for image in (hu, mask))

@@ -26,7 +26,8 @@ class Sheet:
         numbers = random.normal(0, 1, (4, 2)) * np.array([[0.03], [0.08], [0.07], [0.12]])
         waves = np.column_stack([numbers, random.uniform(0, 7, 4), random.uniform(0, (7, 2, 1, 1))])
         parts = (middle, axes, random.normal(0, 0.22, 2), waves)
-        return cls(*(part.astype(np.float32) for part in parts), random.uniform(0, 1.6))  # type: ignore[call-arg]
+        middle, axes, slopes, waves = (part.astype(np.float32) for part in parts)
+        return cls(middle, axes, slopes, waves, random.uniform(0, 1.6))
 
     def _local(self, *place: np.ndarray) -> list[np.ndarray]:
         offsets = [part - start for part, start in zip(place, self.middle, strict=True)]
@@ -35,7 +36,9 @@ class Sheet:
     def height(self, *place: np.ndarray) -> np.ndarray:
         u, v, w = self._local(*place)
         w -= self.slopes[0] * u + self.slopes[1] * v
-        return w - sum(size * np.sin(a * u + b * v + phase) for a, b, phase, size in self.waves[:2])
+        for a, b, phase, size in self.waves[:2]:
+            w -= size * np.sin(a * u + b * v + phase)
+        return w
 
     def shown(self, *place: np.ndarray) -> np.ndarray:
         u, v, _ = self._local(*place)

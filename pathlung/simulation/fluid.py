@@ -37,10 +37,10 @@ def _pour(chest: Subject, lung: np.ndarray, depth: float, random: Random) -> Non
     shape = lung.shape
     reach = int(min(random.uniform(1, 6) + depth * random.uniform(0.1, 0.8), 16, shape[0] - 1))
     space = _with_recess(chest, lung, reach, random)
-    z, y, _ = np.indices(shape, np.float32, sparse=True)
+    z, y, x = np.ix_(*(np.arange(n, dtype=np.float32) for n in shape))
     levels = np.flatnonzero(lung.any(axis=(1, 2)))
     # Fluid climbs the wall, and its edges thin out to nothing.
-    score = y + random.uniform(-0.12, 0.12) * np.arange(shape[2], dtype=np.float32)
+    score = y + random.uniform(-0.12, 0.12) * x
     climb = random.uniform(0, 45)
     score = (score - blur(space, (2.0, 5.0, 5.0)) * climb) / np.float32(
         1 + climb * 0.4 / (5 + depth)

@@ -64,7 +64,7 @@ class Host:
             return np.zeros(cells, np.float32)
         per_voxel = np.divide(cells, self.hu.shape)
         centre = [np.percentile(axis, at) for axis, at in zip(voxels.T, percentiles, strict=True)]
-        away = ellipsoid(cells, centre * per_voxel, np.divide(radii_mm, HOST_MM) * per_voxel)
+        away = ellipsoid(cells, per_voxel * centre, np.divide(radii_mm, HOST_MM) * per_voxel)
         return np.exp(-0.5 * away**2)
 
 

@@ -47,7 +47,7 @@ def _body(hu: np.ndarray, field: np.ndarray) -> np.ndarray:
 
 def _centres(lung: np.ndarray) -> np.ndarray:
     """The middle (y, x) of each slice of the chest, from where the whole wall is in view."""
-    profiles = lung.any(axis=2), lung.any(axis=1)
+    profiles = lung.max(axis=2), lung.max(axis=1)
     ends = np.array(
         [[p.argmax(axis=1), p.shape[1] - 1 - p[:, ::-1].argmax(axis=1)] for p in profiles]
     )

@@ -56,7 +56,7 @@ class Lessons:
             )
         )
         marks = cut(host.marks, box, 0)[nearest]
-        flips = tuple(np.flatnonzero(random.random(3) < (0.3, 0.1, 0.5)))
+        flips = tuple(axis for axis, share in enumerate((0.3, 0.1, 0.5)) if random.random() < share)
         return Subject.of(np.flip(hu, flips).copy(), np.flip(marks, flips))
 
     def lesson(self, random: Random) -> Lesson:

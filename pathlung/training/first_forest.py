@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from pathlung.volume import Volume, even_edges
 SETTINGS = Settings("forest", step_mm=10, reach_mm=5)
 ROWS, EXAMPLE_ROWS = 150_000, 30_000
 # Large leaves: the forest is to correct what the prior gets wrong as a rule.
-TREE_OPTIONS = {"splitter": "random", "max_features": 0.3, "min_samples_leaf": 60}
+TREE_OPTIONS: dict[str, Any] = {"splitter": "random", "max_features": 0.3, "min_samples_leaf": 60}
 
 
 def _rows(

@@ -37,7 +37,7 @@ def make_host(
     hu = np.maximum(resample(volume.hu, volume.edges_mm, edges), AIR_HU)
     right, left = coarse(labels == 1), coarse(labels == 2)
     lung, unknown = coarse(labels > 0), coarse(None)
-    fluid, lesion = (coarse(reference and getattr(reference, n)) for n in ("effusion", "lesion"))
+    fluid, lesion = (coarse(getattr(reference, n, None)) for n in ("effusion", "lesion"))
     if reference is not None:
         drawn = ~unknown if reference.drawn is None else coarse(reference.drawn)
         theirs = coarse(reference.lung)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
-import torch
 from torch import nn
 
 from pathlung.imaging.filters import shrink
@@ -133,8 +133,12 @@ class Lessons:
         hu, lung = rolled(hu, -angle, POSTURE_CROP, AIR_HU), rolled(lung, -angle, POSTURE_CROP, 0)
         pose = ((1 + np.cos(angle)) / 2, (1 + np.sin(angle)) / 2, upright, unmirrored)
         targets, weights = [[0, *pose], [1, *pose]], [[0.5, 0, 0, 0, 0], [0.8, 3, 3, 1, 1]]
-        images = self._noisy(hu, random)[None]
-        return Lesson(images, (lung > 0.5).view(np.uint8), np.array(targets), np.array(weights))
+        return Lesson(
+            self._noisy(hu, random)[None],
+            (lung > 0.5).view(np.uint8),
+            np.array(targets),
+            np.array(weights),
+        )
 
 
 def _narrowed(
@@ -144,16 +148,13 @@ def _narrowed(
     centre = middle[1:] + random.normal((-6, 5), 7)
     if random.random() < 0.25:
         centre[1] += random.choice([-30, 25])
-    y, x = (
-        np.abs(a - c) for a, c in zip(np.indices(hu.shape[1:], sparse=True), centre, strict=True)
-    )
+    y, x = np.abs(np.indices(hu.shape[1:]) - centre[:, None, None])
     distance = np.hypot(y, x) if random.random() < 0.55 else np.maximum(y, x)
     seen = distance < random.uniform(75, 160) / VOXEL_MM
-    box = (slice(None), *bounding_box(seen[None])[1:]) if random.random() < 0.5 else ()
+    box = (slice(None), *bounding_box(seen[None])[1:]) if random.random() < 0.5 else (slice(None),)
     padding = np.int16(random.choice([AIR_HU, AIR_HU, AIR_HU, -1000, 0]))
-    blank = np.s_[:] if not box else box
     out = np.full(hu.shape, AIR_HU, np.int16)
-    out[blank] = np.where(seen, hu, padding)[blank]
+    out[box] = np.where(seen, hu, padding)[box]
     return out, np.where(seen, marks, marks & ON_LEFT)
 
 
@@ -172,7 +173,7 @@ def fit_prior(
 ) -> None:  # fmt: skip
     lessons = Lessons(hosts, odds, steps)
 
-    def make(step: int) -> dict[str, tuple[torch.Tensor, ...]]:
+    def make(step: int) -> dict[str, Any]:
         random = np.random.default_rng([steps, step])
         size = CROPS[random.integers(len(CROPS))]
         return {
@@ -187,7 +188,10 @@ def fit_prior(
     with ahead(make, steps) as take:
 
         def learn(step: int) -> float:
-            errors = [learn_from(networks[name], batch) for name, batch in take(step).items()]
+            errors = [
+                learn_from(cast(VolumeNet, networks[name]), batch)
+                for name, batch in take(step).items()
+            ]
             return errors[0]
 
         fit_network(networks, learn, steps, checkpoint, report, rate)

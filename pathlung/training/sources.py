@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,7 @@ def _checked_masks(folder: Path) -> list[Marked]:
                     f"{image}: it has changed since its mask was made; run `pathlung batch` again"
                 )
             mask = MaskFile(folder / (edited or records.names(stem)["mask"]))
-            own = {
+            own: dict[str, Any] = {
                 "series": record.series,
                 "orientation": record.orientation,
                 "patient": record.patient,
@@ -106,8 +107,9 @@ def read_marked(source: Path, root: Path | None = None) -> list[Marked]:
     return [
         Marked(
             replace(case, points=None),
-            case.points
-            and read_points(case.points, read_grid(case.image, case.series), case.image),
+            read_points(case.points, read_grid(case.image, case.series), case.image)
+            if case.points
+            else None,
         )
         for case in read_manifest(table, masks="optional")
     ]

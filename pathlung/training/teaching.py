@@ -166,11 +166,11 @@ class Lesson:
 
 
 def _dice(first: np.ndarray, second: np.ndarray) -> float:
-    return (
-        2
-        * np.count_nonzero(first & second)
-        / max(np.count_nonzero(first) + np.count_nonzero(second), 1)
+    both, sizes = (
+        np.count_nonzero(first & second),
+        np.count_nonzero(first) + np.count_nonzero(second),
     )
+    return float(2 * both / (sizes or 1))
 
 
 def _fit(lessons: list[Lesson], examples: np.ndarray, names: tuple[str, ...]) -> Fit:

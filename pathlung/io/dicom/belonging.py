@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pathlung.errors import PathlungError
 from pathlung.io.dicom.files import on_disk
@@ -13,7 +14,7 @@ _RT_SERIES = (
     "ReferencedFrameOfReferenceSequence", "RTReferencedStudySequence", "RTReferencedSeriesSequence",
 )  # fmt: skip
 # Where each kind of reference may stand, from the most exact to the least.
-_REFERENCES = {
+_REFERENCES: dict[str, tuple[Any, ...]] = {
     "SOPInstanceUID": (
         "ReferencedSOPInstanceUID",
         (*_RT_SERIES, "ContourImageSequence"),

@@ -25,8 +25,8 @@ def stored_frames(dataset: pydicom.Dataset, frames: list[int]) -> Iterator[np.nd
         packed, area = np.frombuffer(dataset.PixelData, np.uint8), dataset.Rows * dataset.Columns
         for frame in frames:
             byte, bit = divmod(frame * area, 8)
-            bits = np.unpackbits(packed[byte : byte + area // 8 + 2], bitorder="little")
-            yield bits[bit : bit + area].reshape(dataset.Rows, dataset.Columns)
+            flat = np.unpackbits(packed[byte : byte + area // 8 + 2], bitorder="little")
+            yield flat[bit : bit + area].reshape(dataset.Rows, dataset.Columns)
         return
     if not syntax.is_compressed or syntax == uid.RLELossless:
         yield from pydicom.pixels.iter_pixels(dataset, indices=frames)

@@ -52,7 +52,7 @@ def write_rtstruct(path: Path, segments: Sequence[Segment], source: object) -> N
     """Label maps are in the series' order. Empty structures are left out."""
     series = source_series(path, source)
     frame = series.tag("FrameOfReferenceUID") or uid.generate_uid()
-    names, shapes, kinds = [], [], []
+    names, shapes, kinds = list[Dataset](), [], []
     for label, image in segments:
         planes = zip(image, series.slices, strict=True)
         if not (

@@ -96,7 +96,7 @@ def _packed(planes: list[np.ndarray]) -> bytes:
 def write_seg(path: Path, segments: Sequence[Segment], source: object) -> None:
     """Label maps are in the series' order. Empty segments are left out."""
     series = source_series(path, source)
-    descriptions, frames, planes = [], [], []
+    descriptions, frames, planes = list[Dataset](), [], []
     by_slice: dict[int, dict[str, list[Dataset]]] = {}
     for label, image in segments:
         masks = ((index, plane == label.value) for index, plane in enumerate(image))

@@ -39,7 +39,7 @@ def ahead(make: Callable[[int], Batch], steps: int) -> Iterator[Callable[[int], 
         pool.shutdown(cancel_futures=True)
 
 
-def cut(image: np.ndarray, box: Box, fill: float) -> np.ndarray:
+def cut(image: np.ndarray, box: Box, fill: float | np.uint8) -> np.ndarray:
     """A box that may reach beyond the image, as `compute.networks` pads one: the end slices
     repeat, and `fill` lies round them."""
     inside = [

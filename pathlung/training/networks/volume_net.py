@@ -7,6 +7,8 @@ level is coarser than the image.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -37,15 +39,15 @@ class VolumeNet(nn.Module):
             )
         )
         self.narrow = nn.ModuleList(
-            nn.Conv3d(coarse, fine, 1) for fine, coarse in zip(widths, widths[1:], strict=False)
+            nn.Conv3d(coarse, fine, 1) for fine, coarse in pairwise(widths)
         )
         self.up = nn.ModuleList(_layer(width, width, 3) for width in widths[:-1])
         self.scores = nn.Conv3d(widths[0], block * len(layout.outputs), 1)
 
     def forward(self, features: Tensor) -> Tensor:
         skips = []
-        for level in self.down:
-            skips.append(features := level(features))
+        for layers in self.down:
+            skips.append(features := layers(features))
         for level in reversed(range(len(self.up))):
             features = self.up[level](self.doubled(self.narrow[level](features)) + skips[level])
         return self.scores(features)

@@ -2,10 +2,10 @@ import nibabel as nib
 import numpy as np
 import pytest
 from medpy.metric import binary
-from scipy import ndimage
-from support import dice, nifti, read_csv, refuse, save_nifti, succeed, write_csv
+from scipy import ndimage, stats
+from support import dice, nifti, read_csv, reference, refuse, run, save_nifti, succeed, write_csv
 
-from pathlung.cases.reference import Reference
+import pathlung
 from pathlung.evaluation.metrics import score
 from pathlung.volume import Volume, even_edges
 
@@ -19,8 +19,32 @@ def boxes(right=1, left=2, shift=0):
     return labels
 
 
-def scored(result, reference, lesion=None, **options):
-    return score(VOLUME, Reference.of_result(result), Reference.of(reference, lesion), **options)
+def scored(result, truth, lesion=None, effusion=None, **options):
+    return score(VOLUME, reference(result), reference(truth, lesion, effusion), **options)
+
+
+def test_slices_that_nobody_drew_count_for_lesions_alone():
+    partly, lesion = boxes(), np.zeros(SHAPE, np.uint8)
+    partly[9:], lesion[12:16, 6, 6] = 255, 1
+    found = scored(boxes(), partly, lesion)
+    assert (found["dice"], found["hd95_mm"], found["lesion_recall"]) == (1, 0, 0.5)
+
+
+def test_findings_and_lobes_are_scored():
+    findings, lobes = boxes(2, 3, shift=2), boxes(3, 1)
+    found = scored(boxes(), boxes(), boxes(1, 0), boxes(0, 1), findings=findings)
+    assert [
+        found[name] for name in ("lesion_dice", "effusion_dice", "lesion_share_error")
+    ] == pytest.approx([0.9, 1, 0])
+    lobes[:9][lobes[:9] > 0] += 1
+    moved = lobes.copy()
+    moved[9][moved[9] == 3] = 4
+    found = scored(moved, lobes)
+    assert (found["dice_right_upper_lobe"], found["dice_right_lower_lobe"]) == (
+        pytest.approx(8 / 9),
+        None,
+    )
+    assert found["dice_lobes"] == pytest.approx((2 + 8 / 9 + 10 / 11) / 4)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -28,6 +52,10 @@ def test_scores_equal_medpys(seed):
     random = np.random.default_rng(seed)
     first, second = (ndimage.gaussian_filter(random.normal(size=SHAPE), 3) > 0.01 for _ in range(2))
     found = scored(first.view(np.uint8), second.view(np.uint8))
+    a, b = (mask & ~ndimage.binary_erosion(mask) for mask in (first, second))
+    distances = np.concatenate(
+        [ndimage.distance_transform_edt(~p, SPACING)[q] for p, q in ((a, b), (b, a))]
+    )
     expected = {
         "dice": binary.dc(first, second),
         "jaccard": binary.jc(first, second),
@@ -35,18 +63,10 @@ def test_scores_equal_medpys(seed):
         "precision": binary.precision(first, second),
         "hd95_mm": binary.hd95(first, second, SPACING),
         "mean_surface_distance_mm": binary.assd(first, second, SPACING),
+        "surface_dice": np.mean(distances <= 2),
         "volume_error_ml": (int(first.sum()) - second.sum()) * 0.002,
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected)
-
-
-def test_255_is_not_drawn_beside_labels_and_lung_alone():
-    partly, lesion = boxes(), np.zeros(SHAPE, np.uint8)
-    partly[9:], lesion[12:16, 6, 6] = 255, 1
-    found = scored(boxes(), partly, lesion)
-    assert (found["dice"], found["hd95_mm"], found["lesion_recall"]) == (1, 0, 0.5)
-    assert scored(boxes(), boxes(255, 255))["dice"] == 1
-    assert scored(boxes(), boxes(255, 0))["dice"] == pytest.approx(2 / 3)
 
 
 def test_sides_are_scored_only_where_both_masks_have_them():
@@ -110,11 +130,9 @@ def test_table_iv_has_a_true_total_and_the_observers_agreement(folder):
     assert "0.9500 (0.0500) n=3" in text.split("Total")[1] and "observer1 vs observer2" in text
 
 
-@pytest.mark.parametrize("change", ["spacing", "origin", "size"])
+@pytest.mark.parametrize("change", ["spacing", "origin"])
 def test_another_grid_is_an_error(folder, change):
-    image = nifti(
-        boxes()[: 19 if change == "size" else 20], (2.6 if change == "spacing" else 2.5, 1, 0.8)
-    )
+    image = nifti(boxes(), (2.6 if change == "spacing" else 2.5, 1, 0.8))
     affine = image.affine + np.outer((change == "origin", 0, 0, 0), (0, 0, 0, 1))
     nib.Nifti1Image(image.dataobj, affine).to_filename(folder / "off.nii")
     manifest = write_csv(folder / "m.csv", HEADER, ("a", "tb", "ct.nii", "off.nii", "", "0.nii"))
@@ -140,3 +158,52 @@ def test_a_manifest_called_cases_csv_is_not_overwritten(folder):
     manifest = write_csv(folder / "cases.csv", HEADER, ("a", "tb", "ct.nii", "0.nii", "", "0.nii"))
     assert "also an input" in refuse("evaluate", manifest, folder)
     assert list(read_csv(manifest)[0]) == list(HEADER)
+
+
+def test_a_case_that_cannot_be_segmented_counts_as_zero(folder, ct, phantom):
+    save_nifti(folder / "lung.nii", phantom.labels, phantom.spacing_mm)
+    (folder / "broken.nii").write_text("x")
+    rows = (
+        ("a", ct, "lung.nii"),
+        ("blank", "ct.nii", "0.nii"),
+        ("broken", "broken.nii", "0.nii"),
+        ("off", ct, "0.nii"),
+    )
+    found = pathlung.evaluate(
+        write_csv(folder / "m.csv", ("case", "image", "observer1"), *rows), folder / "out"
+    )
+    assert [(row["case"], row["dice"] > 0.9, row["flags"]) for row in found] == [
+        ("a", True, ""), ("blank", False, "not_segmented"), ("broken", False, "not_segmented"),
+    ]  # fmt: skip
+    total = found.summary[-1]
+    assert (total["cases"], total["not_segmented"], total["hd95_mm_cases"]) == (3, 2, 1)
+    assert total["dice_mean"] == pytest.approx(found[0]["dice"] / 3)
+    assert {name for name, _ in found.errors} == {"blank", "broken", "off"}
+
+
+def test_methods_are_compared_case_by_case(folder):
+    pairs = [(2, 0), (4, 0), (4, 2), (4, 0), (2, 4), (2, 0), (4, "")]
+    rows = [
+        (n, "ct.nii", "0.nii", f"{a}.nii", f"{b}.nii" * (b != "")) for n, (a, b) in enumerate(pairs)
+    ]
+    manifest = write_csv(
+        folder / "m.csv",
+        ("case", "image", "observer1", "prediction_lungmask", "prediction_ours"),
+        *rows,
+    )
+    found = pathlung.evaluate(manifest, folder / "out")
+    scores = {
+        m: np.array([row["dice"] for row in found if row["method"] == m])
+        for m in ("lungmask", "ours")
+    }
+    assert scores["ours"] == pytest.approx([1, 1, 0.95, 1, 0.9, 1, 0])
+    row = next(
+        row for row in found.comparisons if (row["dataset"], row["metric"]) == ("Total", "dice")
+    )
+    paired = stats.ttest_rel(scores["ours"], scores["lungmask"]).confidence_interval()
+    assert (row["method"], row["ci_low"], row["ci_high"]) == ("ours", *map(pytest.approx, paired))
+    assert row["wilcoxon_p"] == pytest.approx(
+        stats.wilcoxon(scores["ours"], scores["lungmask"]).pvalue
+    )
+    text = run("evaluate", manifest, folder / "out").stdout
+    assert "lungmask, Dice" in text and "ours, Dice" in text and "ours - lungmask" in text

@@ -8,7 +8,7 @@ from pathlung import PathlungError
 from pathlung.cases.case import file_names
 from pathlung.cases.manifest import read_manifest
 from pathlung.io.tables import read_table, table_bytes
-from pathlung.training.rois import read_rois
+from pathlung.training.sources import read_rois
 
 CLEAN = "image,x,y,z,label\nscans/ä.nii,3,4,5,pathological\nscans/ä.nii,6,7,8,normal\n"
 FORMS = {
@@ -44,8 +44,8 @@ def test_every_form_reads_like_the_clean_one(table, form):
     table.write_bytes(FORMS[form])
     (rois,) = read_rois(read_table(table))
     assert rois.case.image == table.parent / "scans/ä.nii"
-    assert rois.indices.tolist() == [[3, 4, 5], [6, 7, 8]]
-    assert rois.pathological.tolist() == [True, False]
+    assert rois.points.indices.tolist() == [[3, 4, 5], [6, 7, 8]]
+    assert rois.points.lung.tolist() == [True, False]
 
 
 def test_every_bad_row_is_reported_at_once_by_line(table):
@@ -81,7 +81,6 @@ def test_every_bad_row_is_reported_at_once_by_line(table):
         (b"PK\3\4\0\0\xff", "save it as CSV"),
         (b"image,x,y,label\na,1,1,1", "needs the column z"),
         (b"image,x,X\na,1,1", "twice"),
-        (CLEAN.replace("normal", "Tp").encode(), "both pathological and normal"),
     ],
 )
 def test_an_unusable_table_names_its_cause(table, content, cause):
@@ -115,3 +114,26 @@ def test_a_thousands_separator_is_not_taken_for_a_decimal_point(table):
     table.write_text("image;x;y;z;label\nlong.nii;1;1;1.234;1\nlong.nii;1,000;1;5;0\n")
     with pytest.raises(PathlungError, match=r"csv: line 2: z '1.234' may mean thousands"):
         read_rois(read_table(table))
+
+
+@pytest.mark.parametrize("name", ["β1", "é", "Ã", "肺", "Müller ß"])
+def test_valid_utf8_is_read_as_utf8(table, name):
+    table.write_bytes(f"case,image\n{name},a\nb,b\n".encode())
+    assert read_table(table).rows[0].text("case") == name
+
+
+@pytest.mark.parametrize(
+    "column",
+    ["predictions", "Predicted", "pred", "observer", "obs2", "lesions", "efusion", "serie"],
+)
+def test_a_near_miss_of_a_column_is_not_passed_over(table, column):
+    table.write_text(f"image,observer1,{column}\n" + ",".join(["scans/ä.nii"] * 3), "utf-8")
+    with pytest.raises(PathlungError, match=f"column '{column}' would not be read"):
+        read_manifest(read_table(table), masks="needed")
+
+
+def test_other_columns_are_kept_and_predictions_are_named(table):
+    columns = "image,observer1,prediction1,Prediction lung-mask,Lesion size,phase\n"
+    table.write_text(columns + "scans/ä.nii," * 4 + "3,b", "utf-8")
+    (case,) = read_manifest(read_table(table), masks="needed")
+    assert list(case.predictions) == ["1", "lung-mask"] and case.extra["Lesion size"] == "3"

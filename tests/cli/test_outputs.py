@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numba
@@ -73,8 +74,10 @@ def test_ctrl_c_ends_with_one_line(ct, tmp_path):
         command, stderr=subprocess.PIPE, text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:  # fmt: skip
-        while process.poll() is None and not list(tmp_path.glob("stages/.pathlung*/hull*")):
-            pass
+        while process.poll() is None and not any(
+            n.startswith("hull") for _, _, names in os.walk(tmp_path) for n in names
+        ):
+            time.sleep(0.002)
         process.send_signal(signal.SIGINT)
         assert process.stderr.read().strip().endswith("pathlung: interrupted")
     assert process.returncode == 130
@@ -87,15 +90,16 @@ def test_it_works_where_nothing_can_be_cached(ct, clean, tmp_path):
     shutil.copytree(package, tmp_path / "pathlung", ignore=shutil.ignore_patterns("__pycache__"))
     if not (package / "models").is_dir():
         shutil.copytree(package.parent / "models", tmp_path / "models")
-    for folder in ("pathlung/__pycache__", "pathlung/stages/__pycache__", "home"):
-        (tmp_path / folder).touch()
+    for module in list(tmp_path.glob("pathlung/**/__init__.py")):
+        module.with_name("__pycache__").touch()
+    (tmp_path / "home").touch()
     environment = {
         k: v for k, v in os.environ.items() if k not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")
     }
     done = succeed(
         "segment", ct, "m.nii", cwd=tmp_path, env=environment | {"HOME": str(tmp_path / "home")}
     )
-    assert "compiling" in done.stderr
+    assert done.stderr.count("compiling") == 1
     assert np.array_equal(load(tmp_path / "m.nii"), clean.labels)
 
 
@@ -116,6 +120,16 @@ def test_commands_import_only_what_they_need(ct, clean, tmp_path):
     assert "numba" not in imported_by("info", ct)
     modules = imported_by("segment", ct, tmp_path / "m.nii.gz")
     assert "numba" in modules
-    assert not modules & {"pydicom", "SimpleITK", "sklearn", "scipy.ndimage", "onnxruntime"}
+    assert not modules & {"SimpleITK", "sklearn", "scipy.ndimage", "pathlung.findings.detect"}
     if numba.version_info.short <= LAST_TESTED_NUMBA:
         assert "scipy.linalg" not in modules
+
+
+@posix
+def test_outputs_get_the_folders_usual_permissions(tmp_path):
+    tmp_path.chmod(0o2775)
+    (tmp_path / "usual").mkdir()
+    with writing(tmp_path / "ours") as partial:
+        assert partial.parent.stat().st_mode == (tmp_path / "usual").stat().st_mode
+        partial.mkdir()
+    assert (tmp_path / "ours").stat().st_mode == (tmp_path / "usual").stat().st_mode

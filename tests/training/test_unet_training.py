@@ -5,14 +5,15 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from support import COMMAND, dice, refuse, require, succeed, write_csv
+from support import COMMAND, dice, refuse, require, save_nifti, succeed, write_csv
 
+import pathlung
 from pathlung import load_model, segment
-from pathlung.cases.reference import Reference
 from pathlung.compute.threads import use_threads
 from pathlung.imaging.filters import resample
+from pathlung.training.hosts import make_host
 from pathlung.training.unet.slices import write_slices
-from pathlung.unet.model import parse_unet
+from pathlung.unet.model import parse
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ def torch():
 
 def test_a_tiny_network_learns_after_an_interruption(torch, manifest, ct, phantom, tmp_path):
     arguments = ["train", "--method", "unet", manifest, tmp_path / "m.onnx", "--threads", "1"]
-    arguments += ["--simulated", "2", "--steps", "75"]
+    arguments += ["--simulated", "2", "--steps", "60"]
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:
         first = next(line for line in process.stderr if line.startswith("step "))
         process.send_signal(signal.SIGTERM)
@@ -35,10 +36,11 @@ def test_a_tiny_network_learns_after_an_interruption(torch, manifest, ct, phanto
     assert losses[1] < 0.7 * losses[0]
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
     result = segment(ct, model=tmp_path / "m.onnx")
-    chest, truth = result.stages.chest, (phantom.labels > 0).astype(np.int16)
+    chest, truth = result.analysis.stages.chest, (phantom.labels > 0).astype(np.int16)
     own = load_model(tmp_path / "m.onnx").predict(chest.hu).probability
     assert (
-        dice(own > 0.5, resample(truth, result.scan.volume.edges_mm, chest.edges_mm) > 0.5) > 0.85
+        dice(own > 0.5, resample(truth, result.analysis.scan.volume.edges_mm, chest.edges_mm) > 0.5)
+        > 0.85
     )
     assert dice(result.labels > 0, truth > 0) > 0.85
 
@@ -46,9 +48,8 @@ def test_a_tiny_network_learns_after_an_interruption(torch, manifest, ct, phanto
 def test_a_resumed_run_is_the_same_run_and_the_export_agrees(
     torch, clean, phantom, tmp_path, monkeypatch
 ):
-    from pathlung.training.unet import loop
-    from pathlung.training.unet.export import export
-    from pathlung.training.unet.run import train_unet
+    from pathlung.training.networks import loop
+    from pathlung.training.unet.run import export, train_unet
     from pathlung.unet.recipe import Recipe
 
     def stop_halfway(message):
@@ -61,8 +62,14 @@ def test_a_resumed_run_is_the_same_run_and_the_export_agrees(
             return train_unet(files, tmp_path / folder, 4, report, Recipe(texture=False))
 
     monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 2)
-    chest = clean.stages.chest
-    write_slices(clean.scan.volume, chest, Reference(phantom.labels > 0), tmp_path, 0, 0)
+    chest = clean.analysis.stages.chest
+    write_slices(
+        make_host(clean.analysis.scan.volume, phantom.labels, phantom.lesion * False, None),
+        True,
+        tmp_path,
+        0,
+        0,
+    )
     with pytest.raises(KeyboardInterrupt):
         train("cut", stop_halfway)
     trained = train("cut", print)
@@ -70,7 +77,7 @@ def test_a_resumed_run_is_the_same_run_and_the_export_agrees(
     assert content == export(train("whole", print))
     inputs = np.stack([chest.hu[40:42, :48, :80], chest.aerated[40:42, :48, :80]], axis=1)
     expected = trained.network(torch.from_numpy(inputs)).softmax(1)[:, 1].detach().numpy()
-    found = parse_unet(content, "m").session.run(None, {"slices": inputs})[0]
+    found = parse(content, "m").session.run(None, {"slices": inputs})[0]
     assert expected.std() > 1e-3 and found == pytest.approx(expected, abs=1e-5)
 
 
@@ -103,3 +110,79 @@ def test_without_pytorch_the_message_names_the_extra(manifest, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1 and "`train-unet` extra" in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_3d_network_runs_as_it_was_trained(torch):
+    """The kernels that fold and unfold blocks, and the export by slices, against PyTorch in 3D."""
+    from pathlung.compute.networks import Layout, Network
+    from pathlung.training.networks.export import export_volume_net
+    from pathlung.training.networks.stream import cut
+    from pathlung.training.networks.volume_net import Lesson, VolumeNet, as_tensors
+
+    layout = Layout((2, 2, 2), ((0, -1.0, 2.0), (1, 0.0, 1.0)), ("a", "b"))
+    network, images = (
+        VolumeNet(layout, (4, 6), (1, 1)).eval(),
+        np.random.default_rng(0).normal(size=(2, 9, 14, 19)),
+    )
+    found = Network(export_volume_net(network)).scores(list(images), [3, 0])
+    box = np.s_[-1:11, -1:15, 0:20]
+    padded = np.stack(
+        [cut(image, box, fill) for image, fill in zip(images, (3, 0), strict=True)],
+        dtype=np.float32,
+    )
+    inputs = as_tensors(
+        layout,
+        [Lesson(padded, np.zeros((12, 16, 20), np.uint8), np.zeros((1, 2)), np.zeros((1, 2)))],
+    )[0]
+    scores = (
+        network(inputs.permute(0, 4, 1, 2, 3))[0].detach().numpy().reshape(2, 2, 2, 2, 6, 8, 10)
+    )
+    expected = scores.transpose(3, 4, 0, 5, 1, 6, 2).reshape(2, 12, 16, 20)[:, 1:10, 1:15, :19]
+    assert np.stack([found["a"], found["b"]]) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("part", ["findings", "lobes", "fissures"])
+def test_a_shared_network_trains_into_a_folder_that_stands_in_for_the_shipped(
+    torch, part, manifest, ct, clean, tmp_path, monkeypatch
+):
+    if part == "lobes":
+        manifest = write_csv(
+            tmp_path / "l.csv",
+            ["image"],
+            [save_nifti(tmp_path / "l.nii", clean.lobes, (4, 2.25, 2))],
+        )
+    before, threads = clean.stats(lobes=True), torch.get_num_threads()
+    pathlung.train(manifest, tmp_path / "models", method=part, steps=2)
+    assert [path.name for path in tmp_path.glob("models*/*")] == [
+        f"{part}.onnx"
+    ] and torch.get_num_threads() == threads
+    monkeypatch.setenv("PATHLUNG_MODELS", str(tmp_path / "models"))
+    after = segment(ct).stats(lobes=True)
+    assert (
+        after["networks"] != before["networks"]
+        and after["left_upper_lobe"] != before["left_upper_lobe"]
+    )
+
+
+def test_the_prior_learns_and_its_forest_follows(
+    torch, manifest, ct, phantom, tmp_path, monkeypatch
+):
+    from pathlung.training import prior
+
+    monkeypatch.setattr(prior, "CROPS", ((48, 64, 96),))
+    outlines = write_csv(
+        tmp_path / "o.csv",
+        ("case", "part", "label", "z", "corners"),
+        (1, 1, "unknown", 9, "1 1 9 1 9 9"),
+    )
+    pathlung.train(
+        manifest, tmp_path / "models", method="prior", steps=50, simulated=2, outlines=outlines
+    )
+    assert {path.name for path in tmp_path.glob("models/*")} == {
+        "posture.onnx",
+        "fields.onnx",
+        "forest.npz",
+        "examples.npz",
+    }
+    monkeypatch.setenv("PATHLUNG_MODELS", str(tmp_path / "models"))
+    assert dice(segment(ct, orientation="LPS").labels > 0, phantom.labels > 0) > 0.8

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestRegressor
 
 from pathlung import PathlungError, load_model, segment
 from pathlung.forest.model import Model, Settings
@@ -20,30 +20,19 @@ def samples():
 
 @pytest.fixture
 def saved(samples, tmp_path):
-    Model(Settings("paper"), (fit_forest(*samples, NAMES).forest,)).save(tmp_path / "model.npz")
+    (tmp_path / "model.npz").write_bytes(
+        Model(Settings("paper"), (fit_forest(*samples, NAMES).forest,)).to_bytes()
+    )
     return tmp_path / "model.npz"
 
 
 def test_node_arrays_predict_as_scikit_learn_does(samples):
-    fitted = RandomForestClassifier(20, min_samples_leaf=3, random_state=0).fit(*samples)
+    fitted = RandomForestRegressor(20, min_samples_leaf=3, random_state=0).fit(*samples)
     # Thresholds themselves are where rounding would show.
     edges = fitted.estimators_[0].tree_.threshold.astype(np.float32)[:, None].repeat(3, axis=1)
     features = np.vstack([samples[0], edges])
     found = forest_of(fitted.estimators_, NAMES).predict(features)
-    assert found == pytest.approx(fitted.predict_proba(features)[:, 1], abs=1e-6)
-
-
-def test_seventy_trees_each_see_sixty_percent(samples):
-    fit = fit_forest(*samples, NAMES)
-    assert len(fit.forest.roots) == 70
-    assert (fit.seen.sum(axis=1) == 180).all()
-
-
-def test_a_tree_knows_nothing_of_groups_it_did_not_see(samples):
-    groups = np.arange(300) % 5
-    fit = fit_forest(samples[0], groups == 0, NAMES, groups)
-    assert fit.forest.predict(samples[0], ~fit.seen[:, 0]).max() == 0
-    assert fit.forest.predict(samples[0], fit.seen[:, 0]).max() == 1
+    assert found == pytest.approx(fitted.predict(features), abs=1e-6)
 
 
 def test_a_model_survives_its_file(samples, saved):
@@ -97,3 +86,12 @@ def test_shipped_models_have_seventy_trees(method):
     model = shipped_model(method)
     assert {len(forest.roots) for forest in model.passes} == {70}
     assert (len(model.passes[0].names) == 24) == (method == "paper")
+
+
+def test_seventy_trees_each_see_sixty_percent():
+    """Only a tree that saw a sample knows its random label."""
+    random = np.random.default_rng(0)
+    features, labels = random.random((400, 3), np.float32), random.random(400) < 0.5
+    forest = fit_forest(features, labels, NAMES).forest
+    assert len(forest.roots) == 70
+    assert np.abs(forest.predict(features) - labels).mean() == pytest.approx(0.4 / 2, abs=0.02)

@@ -1,9 +1,10 @@
 """DICOM as scanners and archives leave it."""
 
 import shutil
+import warnings
 import zipfile
 
-import highdicom
+import imagecodecs
 import nibabel as nib
 import numpy as np
 import pydicom
@@ -11,7 +12,7 @@ import pytest
 import SimpleITK as sitk
 from dicom_writer import enhanced, item, make_slices, save_slices
 from pydicom import uid
-from support import ORIGIN_MM, dice, load, refuse, run, succeed
+from support import ORIGIN_MM, dice, load, refuse, succeed
 
 from pathlung import PathlungError, segment
 from pathlung.io.formats import read_scan
@@ -27,11 +28,6 @@ SYNTAXES = [
 @pytest.fixture
 def slices(chest):
     return make_slices(chest.hu, chest.spacing_mm)
-
-
-@pytest.fixture
-def folder(phantom, tmp_path):
-    return save_slices(tmp_path / "ct", make_slices(phantom.hu, phantom.spacing_mm))
 
 
 def read_with_simpleitk(folder):
@@ -187,9 +183,11 @@ def test_uneven_stacks_keep_true_volumes_and_are_flagged(chest, slices, kind, tm
     expected_ml = np.count_nonzero(chest.labels) * np.prod(chest.spacing_mm) / 1000
     assert result.stats()["both"]["volume_ml"] == pytest.approx(expected_ml, rel=0.015)
     result.save(tmp_path / "seg.dcm")
-    assert np.array_equal(MaskFile(tmp_path / "seg.dcm").read(result.scan), result.labels)
+    assert np.array_equal(
+        MaskFile(tmp_path / "seg.dcm").read(result.analysis.scan).labels, result.labels
+    )
     position = np.array([slices[kept[45]].ImagePositionPatient], float)
-    assert result.scan.grid.indices_of(position)[0] == pytest.approx([0, 0, 45], abs=1e-3)
+    assert result.analysis.scan.grid.indices_of(position)[0] == pytest.approx([0, 0, 45], abs=1e-3)
 
 
 def test_gantry_tilt_keeps_positions_and_volumes(chest, tmp_path):
@@ -211,9 +209,13 @@ def test_gantry_tilt_keeps_positions_and_volumes(chest, tmp_path):
         assert np.prod(sitk.ReadImage(tmp_path / name).GetSpacing()) == pytest.approx(
             np.prod(chest.spacing_mm), rel=1e-4
         )
-        assert np.array_equal(MaskFile(tmp_path / name).read(result.scan), result.labels)
+        assert np.array_equal(
+            MaskFile(tmp_path / name).read(result.analysis.scan).labels, result.labels
+        )
     result.save(tmp_path / "seg.dcm")
-    assert np.array_equal(MaskFile(tmp_path / "seg.dcm").read(result.scan), result.labels)
+    assert np.array_equal(
+        MaskFile(tmp_path / "seg.dcm").read(result.analysis.scan).labels, result.labels
+    )
     last = nib.load(tmp_path / "m.nii").affine @ (0, 0, len(origins) - 1, 1)
     assert last[:3] * (-1, -1, 1) == pytest.approx(origins[-1], abs=1e-3)
 
@@ -270,73 +272,86 @@ def test_a_zip_bomb_is_refused(tmp_path):
         segment(tmp_path / "a.zip")
 
 
-@pytest.mark.parametrize("multiframe", [False, True])
-def test_a_seg_refers_to_its_source_and_reads_back(phantom, clean, multiframe, tmp_path):
-    slices = make_slices(phantom.hu, phantom.spacing_mm)[::-1]
-    sources = [enhanced(slices)] if multiframe else slices
-    folder = save_slices(tmp_path / "ct", sources)
-    succeed("segment", folder, folder / "lungs.dcm")
-    seg = highdicom.seg.segread(folder / "lungs.dcm")
-    if multiframe:
-        pixels = seg.get_pixels_by_source_frame(
-            sources[0].SOPInstanceUID,
-            range(80, 0, -1),
-            combine_segments=True,
-            assert_missing_frames_are_empty=True,
-        )
-    else:
-        pixels = seg.get_pixels_by_source_instance(
-            [s.SOPInstanceUID for s in slices[::-1]], combine_segments=True
-        )
-    assert np.array_equal(pixels, clean.labels)
-    assert seg.PatientID == "SecretID"
-    assert np.array_equal(MaskFile(folder / "lungs.dcm").read(read_scan(folder)), clean.labels)
+def test_a_series_uid_of_its_own_on_every_slice(chest, slices, tmp_path):
+    for dataset in slices:
+        dataset.SeriesInstanceUID = uid.generate_uid()
+    assert_reads_as(save_slices(tmp_path, slices), chest)
 
 
-@pytest.mark.filterwarnings("ignore:Invalid value")
-@pytest.mark.parametrize("tag", ["PatientName", "PatientBirthDate", "PatientSex"])
-def test_complaints_about_a_patients_tag_do_not_quote_it(phantom, tag, tmp_path):
-    with pydicom.config.disable_value_validation():
-        slices = make_slices(phantom.hu[20:60:4], (16, *phantom.spacing_mm[1:]), **{tag: "SECRET"})
-    done = run("segment", save_slices(tmp_path / "ct", slices), tmp_path / "lungs.dcm")
-    assert "SECRET" not in done.stderr.upper() and "Traceback" not in done.stderr
-    assert (tmp_path / "lungs.dcm").exists() or tag in done.stderr
-
-
-def test_a_seg_never_replaces_a_slice(folder, ct, tmp_path):
-    assert "part of the input" in refuse("segment", folder, folder / "3.dcm")
-    assert pydicom.dcmread(folder / "3.dcm").Modality == "CT"
-    assert "must end in" in refuse("segment", ct, tmp_path / "m.dcm")
-
-
-def test_rtstruct_contours_have_sides_and_holes(folder, tmp_path):
-    def square(column, row, size):
-        corners = (np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * size + (column, row) - 0.5) * (
-            2,
-            2.25,
-        )
-        points = np.column_stack([corners, [4 * 30] * 4]) + ORIGIN_MM
-        return item(ContourGeometricType="CLOSED_PLANAR", ContourData=points.ravel().tolist())
-
-    shapes = {
-        "Lung_R": [square(20, 30, 10), square(23, 33, 2)], "LeftLung": [square(100, 40, 5)],
-        "Lungs-GTV": [square(0, 0, 90)], "GTV 1": [square(50, 50, 3)],
-    }  # fmt: skip
-    structures = item(
-        SOPClassUID=uid.RTStructureSetStorage,
-        SOPInstanceUID="1.9",
-        Modality="RTSTRUCT",
-        StructureSetROISequence=[item(ROINumber=n, ROIName=name) for n, name in enumerate(shapes)],
-        ROIContourSequence=[
-            item(ReferencedROINumber=n, ContourSequence=c) for n, c in enumerate(shapes.values())
-        ],
+def test_two_studies_in_one_folder_are_flagged(phantom, folder):
+    save_slices(
+        folder, make_slices(phantom.hu[::2], (8, 2.25, 2), StudyInstanceUID="1.9"), name="b{}"
     )
-    structures.ensure_file_meta()
-    path, scan = save_slices(tmp_path, [structures]) / "0.dcm", read_scan(folder)
-    expected = np.zeros(scan.volume.hu.shape)
-    expected[30, 30:40, 20:30], expected[30, 33:35, 23:25], expected[30, 40:45, 100:105] = 1, 0, 2
-    assert np.array_equal(MaskFile(path).read(scan), expected)
-    assert MaskFile(path).read(scan, lesion=True).sum() == 9
-    assert MaskFile(path, "lungs-gtv").read(scan).sum() == 8100
-    with pytest.raises(PathlungError, match="Lung_R, LeftLung"):
-        MaskFile(path, "Heart").read(scan)
+    assert [notice.flag for notice in read_scan(folder).notices] == ["several_studies"]
+    assert len(read_scan(folder, series="1.9").volume.hu) == 40
+
+
+@pytest.mark.parametrize(
+    ("stored", "value", "limit"), [(4095, 4095, None), (1024, 1024, None), (3000, 3010, 2990)]
+)
+def test_declared_padding_is_air_at_any_value(phantom, stored, value, limit, tmp_path):
+    hu, outside = phantom.hu[40:44].copy(), np.zeros(phantom.hu.shape[1:], bool)
+    outside[:, :30] = True
+    hu[:, outside] = stored - 1024
+    slices = make_slices(hu, phantom.spacing_mm)
+    for dataset in slices:
+        dataset.add_new("PixelPaddingValue", "US", value)
+        dataset.add_new("PixelPaddingRangeLimit", "US", limit)
+    found = read_scan(save_slices(tmp_path, slices)).volume.hu
+    assert (found[:, outside] < -1024).all()
+    # Tissue that only shares the value stays.
+    assert np.array_equal(found[:, 9:-9, 40:-9], hu[:, 9:-9, 40:-9])
+
+
+def test_a_modality_lut_is_applied(phantom, tmp_path):
+    hu = phantom.hu[40:44] // 2 * 2
+    slices = make_slices(hu // 2, phantom.spacing_mm, intercept=-512)
+    table = item(LUTDescriptor=[2048, 0, 16], ModalityLUTType="HU")
+    table.add_new("LUTData", "OW", np.arange(-1024, 3072, 2, dtype="<i2").tobytes())
+    table["LUTDescriptor"].VR = "US"
+    for dataset in slices:
+        del dataset.RescaleSlope, dataset.RescaleIntercept
+        dataset.ModalityLUTSequence = [table]
+    assert np.array_equal(read_scan(save_slices(tmp_path, slices)).volume.hu, hu)
+
+
+@pytest.mark.parametrize("kind", ["bytes after the end", "13 signed bits"])
+def test_odd_but_whole_jpeg_streams_are_read(phantom, kind, tmp_path):
+    hu = phantom.hu[40:44]
+    slices = make_slices(hu, phantom.spacing_mm, intercept=0, signed=True)
+    save_slices(tmp_path, slices, uid.JPEG2000Lossless)
+    for number, (dataset, plane) in enumerate(zip(slices, hu, strict=True)):
+        bits, tail = (16, bytes(60)) if kind == "bytes after the end" else (13, b"")
+        stream = imagecodecs.jpeg2k_encode(
+            plane.view("u2") & (2**bits - 1), codecformat="j2k", reversible=True, bitspersample=bits
+        )
+        dataset.PixelData = pydicom.encaps.encapsulate([bytes(stream) + tail])
+        dataset.save_as(tmp_path / f"{number}.dcm", enforce_file_format=True)
+    assert np.array_equal(read_scan(tmp_path).volume.hu, hu)
+
+
+def test_a_decimal_comma_is_read_and_a_bad_tag_is_named(phantom, folder):
+    for file in folder.iterdir():
+        file.write_bytes(file.read_bytes().replace(b"2.25\\2.0", b"2,25\\2,0", 1))
+    assert read_scan(folder).volume.spacing_mm == phantom.spacing_mm
+    file.write_bytes(file.read_bytes().replace(b"2,25\\2,0", b"2,25\\two", 1))
+    with pytest.raises(PathlungError, match=f"{file.name}: its tag PixelSpacing is not"):
+        read_scan(folder)
+
+
+def test_dicom_leaves_the_callers_settings_alone(folder, tmp_path):
+    settings = pydicom.config.settings
+    # These libraries add filters of their own when they are imported.
+    segment(folder).save(tmp_path / "first.dcm")
+    before = (
+        list(warnings.filters),
+        settings.reading_validation_mode,
+        settings.writing_validation_mode,
+    )
+    segment(folder).save(tmp_path / "seg.dcm")
+    assert before == (
+        warnings.filters,
+        settings.reading_validation_mode,
+        settings.writing_validation_mode,
+    )
+    assert not any("pydicom" in str(each[3]) for each in warnings.filters)

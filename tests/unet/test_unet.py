@@ -13,14 +13,14 @@ from scipy import ndimage, signal
 from support import dice, load, read_csv, refuse, require, succeed, write_csv
 
 from pathlung import PathlungError, load_model, segment
+from pathlung.compute.onnx_file import sealed
 from pathlung.methods import shipped_model
 from pathlung.stages.texture import DIRECTIONS, TextureSettings, grey_levels
 from pathlung.unet.first_mask import STRIDE, TEXTURE, texture_features
 from pathlung.unet.haralick import haralick
-from pathlung.unet.model import sealed
 from pathlung.unet.wiener import wiener
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 SHIPPED = ROOT / "models/unet.onnx"
 
 
@@ -94,7 +94,7 @@ def test_the_wiener_filter_equals_scipy_and_spares_edges():
 
 
 def test_the_first_mask_passes_through_its_samples(clean):
-    first_mask, hu = shipped_model("unet").first_mask, clean.stages.chest.hu[40:42]
+    first_mask, hu = shipped_model("unet").first_mask, clean.analysis.stages.chest.hu[40:42]
     points = np.indices(hu.shape)[:, :, ::STRIDE, ::STRIDE].reshape(3, -1).T
     expected = first_mask.predict(texture_features(hu, points))
     assert first_mask.draw(hu)[*points.T] == pytest.approx(expected, abs=1e-5)
@@ -124,20 +124,24 @@ def test_passes_end_when_the_contour_rests_or_at_the_bound(rim, most, passes):
 
 
 def test_the_network_takes_each_slice_on_its_own(clean):
-    model, hu = shipped_model("unet"), clean.stages.chest.hu[20:80:10]
+    model, hu = shipped_model("unet"), clean.analysis.stages.chest.hu[20:80:10]
     assert np.array_equal(model.predict(hu).probability[2], model.predict(hu[2:3]).probability[0])
 
 
 def test_the_command_and_the_api_agree(ct, phantom, tmp_path):
     options = ("--method", "unet", "--stages", tmp_path / "s", "--stats", tmp_path / "s.json")
-    warnings = succeed("segment", ct, tmp_path / "m.nii.gz", *options).stderr
+    succeed("segment", ct, tmp_path / "m.nii.gz", *options)
     labels = load(tmp_path / "m.nii.gz")
     assert np.array_equal(labels, segment(ct, method="unet", threads=1).labels)
-    assert all((labels[phantom.labels == side] == side).mean() > 0.93 for side in (1, 2))
-    # Seen one at a time, the phantom's featureless belly slices pass for solid lung.
-    assert dice(labels > 0, phantom.labels > 0) > 0.95 or "uncertain" in warnings
+    assert min(dice(labels == side, phantom.labels == side) for side in (1, 2)) > 0.94
     names = {path.name for path in (tmp_path / "s").iterdir()}
-    assert names == {"denoised.nii.gz", "first_mask.nii.gz", "stages.png"}
+    assert names == {
+        "prior.nii.gz",
+        "denoised.nii.gz",
+        "first_mask.nii.gz",
+        "added.nii.gz",
+        "stages.png",
+    }
     assert '"method": "unet"' in (tmp_path / "s.json").read_text()
 
 
@@ -173,8 +177,3 @@ def test_a_damaged_or_foreign_model_is_refused(ct, tmp_path):
 def test_the_shipped_model_is_small_and_names_no_path():
     content = SHIPPED.read_bytes()
     assert len(content) < 10e6 and b"site-packages" not in content and b".py:" not in content
-
-
-def test_its_manifest_is_part_of_the_forests():
-    own, forest = (read_csv(ROOT / f"data_manifests/{n}.csv") for n in ("unet", "training"))
-    assert own == [row for row in forest if row in own]

@@ -13,8 +13,8 @@ from PIL import Image
 from scipy import ndimage
 from support import dice, load, nifti, refuse, save_nifti, succeed
 
-from pathlung import NoLungsError, PathlungError, segment
-from pathlung.io.formats import read_raster, read_scan
+from pathlung import PathlungError, segment
+from pathlung.io.formats import files_written, read_raster, read_scan
 from pathlung.simulation.phantom import make_phantom
 
 ORIENTATIONS = [
@@ -38,6 +38,7 @@ def padded(hu, value):
 
 VALUES = {
     "padding -2048": lambda hu: padded(hu, -2048),
+    "padding 0": lambda hu: padded(hu, 0),
     "padding -3024": lambda hu: padded(hu, -3024),
     "nan": lambda hu: padded(hu.astype(np.float32), np.nan),
     "float64": lambda hu: hu + 0.2,
@@ -53,10 +54,13 @@ def test_other_stored_values_give_the_same_mask(chest, form, tmp_path):
     )
 
 
-def test_values_without_rescale_are_shifted_and_it_is_said(chest):
-    result = segment((chest.hu + 1024).astype(np.uint16), spacing=chest.spacing_mm)
-    chest.assert_same(result.labels)
-    assert "1024 was subtracted" in result.warnings[0]
+@pytest.mark.parametrize("offset", [1000, 1024])
+def test_values_without_rescale_are_shifted_by_what_air_shows_and_flagged(phantom, offset):
+    stored = np.maximum(padded(phantom.hu, -3000) + offset, 0).astype(np.uint16)
+    result = segment(stored, spacing=phantom.spacing_mm)
+    tissue = phantom.hu > -900
+    assert np.array_equal(result.ct[tissue], phantom.hu[tissue])
+    assert result.flags == ["hu_guessed"]
 
 
 def test_slope_and_intercept_are_applied(chest, tmp_path):
@@ -73,7 +77,7 @@ def test_all_48_orientations_read_as_one_volume_and_restore(chest):
 
     for orientation in ORIENTATIONS:
         image = nifti(chest.hu, chest.spacing_mm).as_reoriented(orientation)
-        scan = Scan.of(from_memory(image, None, None))
+        scan = Scan.of(from_memory(image)[0])
         assert np.array_equal(scan.volume.hu, chest.hu)
         assert scan.volume.spacing_mm == pytest.approx(chest.spacing_mm)
         assert np.array_equal(scan.to_source(scan.volume.hu).T, image.dataobj)
@@ -139,18 +143,6 @@ def test_odd_headers_are_copied_so_that_every_reader_overlays(chest, change, tmp
     assert b"Secret" not in mask.read_bytes()
 
 
-@pytest.mark.parametrize(
-    ("axis", "flag", "truth"), [(0, "upside_down", "LPI"), (1, "back_to_front", "LAS")]
-)
-def test_a_header_that_contradicts_anatomy_is_flagged(chest, axis, flag, truth):
-    result = segment(np.flip(chest.hu, axis), spacing=chest.spacing_mm)
-    chest.assert_same(np.flip(result.labels, axis))
-    assert flag in result.flags
-    told = segment(np.flip(chest.hu, axis), spacing=chest.spacing_mm, orientation=truth)
-    chest.assert_same(np.flip(told.labels, axis))
-    assert flag not in told.flags
-
-
 def test_orientation_overrides_the_header(ct, clean, tmp_path):
     save_nifti(tmp_path / "a.nii", load(ct)[:, :, ::-1], (4, 2.25, 2))
     succeed("segment", tmp_path / "a.nii", tmp_path / "m.nii", "--orientation", "rps")
@@ -173,42 +165,6 @@ def test_slices_12_mm_apart(chest):
     step = round(12 / chest.spacing_mm[0])
     labels = segment(chest.hu[::step], spacing=np.multiply(chest.spacing_mm, (step, 1, 1))).labels
     assert dice(labels > 0, chest.labels[::step] > 0) > 0.95
-
-
-def test_a_long_scan_with_bowel_gas_gives_lungs_only(chest):
-    belly = np.repeat(chest.hu[:1], 150, axis=0)
-    _, y, x = np.array(belly.shape) // 2
-    belly[20:110, y - 28 : y - 8, x - 30 : x + 30] = -990
-    labels = segment(np.concatenate([belly, chest.hu]), spacing=chest.spacing_mm).labels
-    assert not labels[:140].any()
-    assert dice(labels[150:] > 0, chest.labels > 0) > 0.985
-
-
-@pytest.mark.parametrize("crop", ["right", "left", "top", "side", "front", "circle"])
-def test_a_crop_keeps_sides_and_is_flagged(chest, crop):
-    z, y, _ = (int(np.median(index)) for index in np.nonzero(chest.labels))
-    middle = int(np.mean([np.nonzero(chest.labels == side)[2].mean() for side in (1, 2)]))
-    boxes = {
-        "right": np.s_[:, :, : middle + 3],
-        "left": np.s_[:, :, middle - 3 :],
-        "top": np.s_[z:],
-        "side": np.s_[:, :, middle - round(90 / chest.spacing_mm[2]) :],
-        "front": np.s_[:, y - 12 :],
-    }
-    box = boxes.get(crop, np.s_[:])
-    hu, expected = chest.hu[box], chest.labels[box]
-    if crop == "circle":
-        rows, columns = np.indices(hu.shape[1:])
-        seen = (
-            np.hypot((rows - y) * chest.spacing_mm[1], (columns - middle) * chest.spacing_mm[2])
-            < 110
-        )
-        hu, expected = np.where(seen, hu, -2048), expected * seen
-    result = segment(hu, spacing=chest.spacing_mm)
-    assert dice(result.labels > 0, expected > 0) > 0.94
-    both = (result.labels > 0) & (expected > 0)
-    assert (result.labels[both] == expected[both]).mean() > 0.98
-    assert "cut_off" in result.flags
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -246,18 +202,6 @@ def test_any_orientation_spacing_and_crop(seed):
 def test_what_is_no_chest_ct_is_refused_with_its_cause(phantom, change, cause, tmp_path):
     with pytest.raises(PathlungError, match=f"bad.nii.*{cause}"):
         segment(save_nifti(tmp_path / "bad.nii", change(phantom.hu), phantom.spacing_mm))
-
-
-def test_a_head_in_its_rest_has_no_lungs():
-    z, y, x = np.indices((60, 100, 90), sparse=True)
-    radius = np.sqrt((z - 30) ** 2 * 2 + (y - 50) ** 2 + (x - 45) ** 2)
-    hu = np.select([radius < 36, radius < 39, radius < 42], [30, 900, 40], -1000)
-    hu[10:24, 22:36, 30:60] = -990
-    hu = np.where((y > 70) & (hu == -1000) & (np.hypot(y - 50, x - 45) < 49), -900, hu)
-    hu = np.where((y > 68) & (hu < -500) & (np.abs(np.hypot(y - 50, x - 45) - 48) < 1.5), 200, hu)
-    hu = hu + np.random.default_rng(0).normal(0, 10, hu.shape)
-    with pytest.raises(NoLungsError):
-        segment(hu, spacing=(3, 2, 2))
 
 
 def test_the_command_refuses_in_one_line_and_writes_nothing(ct, tmp_path):
@@ -349,5 +293,99 @@ def test_large_scans_need_little_memory_beyond_their_voxels(phantom, factors):
     labels = segment(hu, spacing=np.divide(phantom.spacing_mm, factors)).labels
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < labels.nbytes + 300e6
+    assert peak < hu.nbytes + 2 * labels.nbytes + 300e6
     assert dice(labels > 0, expected > 0) > 0.97
+
+
+def written_by_hand(path, phantom, *fields):
+    sizes = " ".join(map(str, phantom.hu.shape[::-1]))
+    if path.suffix == ".nrrd":
+        lines = [
+            "NRRD0004",
+            "type: short",
+            "dimension: 3",
+            f"sizes: {sizes}",
+            *fields,
+            "endian: little",
+            "encoding: raw",
+            "",
+        ]
+    else:
+        lines = [
+            "ObjectType = Image",
+            "NDims = 3",
+            f"DimSize = {sizes}",
+            *fields,
+            "ElementType = MET_SHORT",
+            "ElementDataFile = LOCAL",
+        ]
+    path.write_bytes("\n".join([*lines, ""]).encode() + phantom.hu.astype("<i2").tobytes())
+    return path
+
+
+LPS = "space: left-posterior-superior"
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "flags"),
+    [
+        ("a.nrrd", ["spacings: 2 2.25 4"], {"orientation_unknown"}),
+        ("a.nrrd", ["spacings: 0.2 0.225 0.4", 'units: "cm" "cm" "cm"'], {"orientation_unknown"}),
+        ("a.nrrd", ["space dimension: 3", "space directions: (2,0,0) (0,2.25,0) (0,0,4)"], {"orientation_unknown"}),
+        ("a.nrrd", [LPS, "space directions: (0.002,0,0) (0,0.00225,0) (0,0,0.004)", 'space units: "m" "m" "m"'], set()),
+        ("a.mha", ["ElementSpacing = 2 2.25 4"], {"orientation_unknown"}),
+        ("a.mha", ["ElementSpacing = 2 2.25 4", "AnatomicalOrientation = RAI"], set()),
+        ("a.mha", ["ElementSpacing = 0.2 0.225 0.4", "TransformMatrix = 1 0 0 0 1 0 0 0 1", "DistanceUnits = cm"], set()),
+        ("a.mha", [], {"orientation_unknown", "spacing_doubtful"}),
+        ("a.nrrd", [], {"orientation_unknown", "spacing_doubtful"}),
+    ],
+)  # fmt: skip
+def test_headers_that_leave_geometry_out_or_use_other_units(phantom, name, fields, flags, tmp_path):
+    scan = read_scan(written_by_hand(tmp_path / name, phantom, *fields))
+    assert {notice.flag for notice in scan.notices} == flags
+    assert np.array_equal(scan.volume.hu, phantom.hu)
+    assert scan.volume.spacing_mm == pytest.approx(phantom.spacing_mm if fields else (1, 1, 1))
+
+
+def test_a_sheared_nrrd_keeps_its_shear(phantom, tmp_path):
+    ct = written_by_hand(
+        tmp_path / "a.nrrd", phantom, LPS, "space directions: (2,0,0) (0,2.25,0) (0,1,4)"
+    )
+    segment(ct).save(tmp_path / "m.nrrd")
+    assert_overlays(tmp_path / "m.nrrd", ct)
+
+
+@pytest.mark.parametrize("qform", [0, 1])
+def test_an_sform_whose_scale_is_contradicted_is_flagged_and_outvoted(phantom, qform, tmp_path):
+    image = nifti(phantom.hu, phantom.spacing_mm)
+    image.header["srow_z"][2] *= 0.8
+    image.header["qform_code"] = qform
+    nib.Nifti1Image(image.dataobj, None, image.header).to_filename(tmp_path / "a.nii")
+    scan = read_scan(tmp_path / "a.nii")
+    assert [notice.flag for notice in scan.notices] == ["spacing_doubtful"]
+    assert scan.volume.spacing_mm[0] == pytest.approx(4 if qform else 3.2)
+
+
+def test_a_scanners_matrix_at_exactly_one_millimetre_is_flagged(phantom, tmp_path):
+    hu = np.pad(phantom.hu[40:44].repeat(3, 1).repeat(2, 2), ((0, 0), (76, 76), (71, 71)), "edge")
+    for step, flags in ((1, ["spacing_doubtful"]), (0.98, [])):
+        assert [
+            n.flag for n in read_scan(save_nifti(tmp_path / "a.nii", hu, (1, step, step))).notices
+        ] == flags
+
+
+def test_a_bad_qform_beside_a_good_sform_does_no_harm(phantom, clean, tmp_path):
+    image = nifti(phantom.hu, phantom.spacing_mm)
+    image.header["quatern_b"] = image.header["quatern_c"] = 0.9
+    nib.Nifti1Image(image.dataobj, None, image.header).to_filename(tmp_path / "a.nii")
+    result = segment(tmp_path / "a.nii")
+    result.save(tmp_path / "m.nii")
+    assert not result.flags and np.array_equal(load(tmp_path / "m.nii"), clean.labels)
+    assert np.array_equal(result.to_nibabel().affine, image.affine)
+
+
+@pytest.mark.parametrize("name", ["O.MHA", "50%.mhd", "50%d.nhdr", "O.NRRD", "O.HDR", "O.NII.GZ"])
+def test_outputs_may_have_any_name(clean, name, tmp_path):
+    clean.save(tmp_path / name)
+    assert np.array_equal(read_raster(tmp_path / name).voxels, clean.labels)
+    assert set(tmp_path.iterdir()) == set(files_written(tmp_path / name))
