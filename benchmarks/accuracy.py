@@ -113,10 +113,20 @@ def print_groups(rows, metrics, worst):
     for row in rows:
         groups[row["group"]][row["method"]].append(row)
     table = [
-        (group, len(own["forest"]), *(" / ".join(filter(None, (mean(own[m], name) for name in metrics))) for m in ("prior", "forest")),
-         min((row[name] for row in own["forest"] for name in worst if row.get(name) is not None), default=""))
+        (
+            group,
+            len(own["forest"]),
+            *(
+                " / ".join(filter(None, (mean(own[m], name) for name in metrics)))
+                for m in ("prior", "forest")
+            ),
+            min(
+                (row[name] for row in own["forest"] for name in worst if row.get(name) is not None),
+                default="",
+            ),
+        )
         for group, own in groups.items()
-    ]  # fmt: skip
+    ]
     print_table(
         (" / ".join(metrics), "scans", "prior alone", "with the forest", f"worst {worst[0]}"),
         table,
@@ -274,7 +284,8 @@ def print_flags(rows):
     ]
     print_table(("cases", "count", "flagged", "flagged uncertain"), table)
     print(
-        f"doubt against the largest wrong piece: Spearman {spearmanr(*([row[n] for row in rows] for n in ('doubt_ml', 'piece_ml')))[0]:.2f}\n"
+        "doubt against the largest wrong piece: Spearman "
+        f"{spearmanr(*([row[n] for row in rows] for n in ('doubt_ml', 'piece_ml')))[0]:.2f}\n"
     )
     shown = [
         (

@@ -47,7 +47,8 @@ def train_on(rows, root, folder, method, **options):
 
 
 def use_split_models(data, work):
-    """From here on, pathlung runs on models of the train split. Those that are missing are trained."""
+    """From here on, pathlung runs on models of the train split. Those that are missing are
+    trained."""
     folder = work / "models"
     for method, table, file in (
         ("prior", "training.csv", "forest.npz"),

@@ -43,15 +43,24 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         looped = {}
-        for name, extras in (("masks alone", ()), ("with numbers", ("--stats", folder / "s.json", "--picture", folder / "p.png"))):
-            times = [run(*PATHLUNG, "segment", ct, folder / "m.nii.gz", *extras)[0] for ct in scans[:1] + scans]
+        for name, extras in (
+            ("masks alone", ()),
+            ("with numbers", ("--stats", folder / "s.json", "--picture", folder / "p.png")),
+        ):
+            times = [
+                run(*PATHLUNG, "segment", ct, folder / "m.nii.gz", *extras)[0]
+                for ct in scans[:1] + scans
+            ]
             looped[name] = 3600 * len(scans) / sum(times[1:])
         rows = [{"case": n, "image": ct} for n, ct in zip(range(count), itertools.cycle(scans))]
         (folder / "cases.csv").write_bytes(table_bytes(("case", "image"), rows))
         seconds, samples = watch_batch(folder / "cases.csv", folder / "out")
     batched = 3600 * count / seconds
     for name, rate in looped.items():
-        print(f"scans an hour: batch {batched:.0f}, loop {name} {rate:.0f}, ratio {batched / rate:.2f}")
+        print(
+            f"scans an hour: batch {batched:.0f}, loop {name} {rate:.0f}, ratio "
+            f"{batched / rate:.2f}"
+        )
     peaks = [
         max(mb for done, mb in samples if 4 * done // (count + 1) == part) for part in range(4)
     ]

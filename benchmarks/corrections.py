@@ -103,7 +103,8 @@ def harm(cases, model):
     )
     changes = [dice_of(cases[name], model) - dice_of(cases[name], None) for name in others]
     print(
-        f"Dice of {len(others)} other scans changes by {np.mean(changes):+.4f}, and at worst by {min(changes):+.4f}\n"
+        f"Dice of {len(others)} other scans changes by {np.mean(changes):+.4f}, and at "
+        f"worst by {min(changes):+.4f}\n"
     )
 
 

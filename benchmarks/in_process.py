@@ -81,5 +81,7 @@ def reports(ct):
     record, rows = Record("", "", {}, pathlung.segment(ct).stats(lobes=True)), []
     for count in (10, 500, 5000):
         outcomes = [Outcome(Case(str(n), ct), record) for n in range(count)]
-        rows.append((count, min(timeit.repeat(partial(BATCH.summarise, outcomes), repeat=2, number=1))))
+        rows.append(
+            (count, min(timeit.repeat(partial(BATCH.summarise, outcomes), repeat=2, number=1)))
+        )
     print_table(("cases in a batch's summary and report", "seconds"), rows)

@@ -1,4 +1,5 @@
-"""One scan with its lung mask, and all that follows from them. Nothing is worked out until asked."""
+"""One scan with its lung mask, and all that follows from them. Nothing is worked out until
+asked."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -226,7 +227,8 @@ class Analysis:
             return own[name]()
         if name not in coarse and name not in decision.images:
             raise PathlungError(
-                f"there is no image '{name}'; choose from {', '.join([*own, *coarse, *decision.images])}"
+                f"there is no image '{name}'; choose from "
+                f"{', '.join([*own, *coarse, *decision.images])}"
             )
         image = coarse[name]() if name in coarse else decision.images[name]
         return nearest(

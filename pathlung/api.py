@@ -170,7 +170,8 @@ def batch(
     cases, notes = cases_in(source, folder, pattern)
     if unknown := sorted(given.keys() - {case.name for case in cases}):
         notes.append(
-            f"{saved} has verdicts on {len(unknown)} cases that are not in the input, such as {unknown[0]}"
+            f"{saved} has verdicts on {len(unknown)} cases that are not in the input, such "
+            f"as {unknown[0]}"
         )
     for line in notes if note else ():
         note(line)  # type: ignore[misc]

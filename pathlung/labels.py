@@ -25,19 +25,75 @@ LUNGS = (
     Label(LEFT, "left", "Left lung", (240, 228, 66), ("44029006", "Left lung"), "Lung_L"),
 )
 FINDINGS = (
-    Label(GROUND_GLASS, "ground_glass", "Ground glass", (0, 200, 140), ("1217294009", "Ground glass lung opacity"), "GroundGlass"),
-    Label(SOLID, "solid_finding", "Solid finding", (230, 90, 20), ("95436008", "Lung consolidation"), "SolidFinding"),
-    Label(FLUID, "fluid", "Pleural fluid", (40, 100, 255), ("60046008", "Pleural effusion"), "PleuralFluid"),
+    Label(
+        GROUND_GLASS,
+        "ground_glass",
+        "Ground glass",
+        (0, 200, 140),
+        ("1217294009", "Ground glass lung opacity"),
+        "GroundGlass",
+    ),
+    Label(
+        SOLID,
+        "solid_finding",
+        "Solid finding",
+        (230, 90, 20),
+        ("95436008", "Lung consolidation"),
+        "SolidFinding",
+    ),
+    Label(
+        FLUID,
+        "fluid",
+        "Pleural fluid",
+        (40, 100, 255),
+        ("60046008", "Pleural effusion"),
+        "PleuralFluid",
+    ),
     Label(CAVITY, "cavity", "Cavity", (225, 120, 200), ("2483006", "Cavity"), "Cavity"),
-)  # fmt: skip
+)
 ANY_FINDING = Label(1, "pathology", "Lesion", (230, 90, 20), ("52988006", "Lesion"), "Lesion")
 LOBES = (
-    Label(1, "left_upper_lobe", "Left upper lobe", (255, 190, 120), ("44714003", "Upper lobe of left lung"), "Lung_LUL"),
-    Label(2, "left_lower_lobe", "Left lower lobe", (170, 220, 120), ("41224006", "Lower lobe of left lung"), "Lung_LLL"),
-    Label(3, "right_upper_lobe", "Right upper lobe", (255, 140, 150), ("42400003", "Upper lobe of right lung"), "Lung_RUL"),
-    Label(4, "right_middle_lobe", "Right middle lobe", (190, 160, 255), ("72481006", "Middle lobe of right lung"), "Lung_RML"),
-    Label(5, "right_lower_lobe", "Right lower lobe", (120, 230, 230), ("266005", "Lower lobe of right lung"), "Lung_RLL"),
-)  # fmt: skip
+    Label(
+        1,
+        "left_upper_lobe",
+        "Left upper lobe",
+        (255, 190, 120),
+        ("44714003", "Upper lobe of left lung"),
+        "Lung_LUL",
+    ),
+    Label(
+        2,
+        "left_lower_lobe",
+        "Left lower lobe",
+        (170, 220, 120),
+        ("41224006", "Lower lobe of left lung"),
+        "Lung_LLL",
+    ),
+    Label(
+        3,
+        "right_upper_lobe",
+        "Right upper lobe",
+        (255, 140, 150),
+        ("42400003", "Upper lobe of right lung"),
+        "Lung_RUL",
+    ),
+    Label(
+        4,
+        "right_middle_lobe",
+        "Right middle lobe",
+        (190, 160, 255),
+        ("72481006", "Middle lobe of right lung"),
+        "Lung_RML",
+    ),
+    Label(
+        5,
+        "right_lower_lobe",
+        "Right lower lobe",
+        (120, 230, 230),
+        ("266005", "Lower lobe of right lung"),
+        "Lung_RLL",
+    ),
+)
 SIDES = {label.key: label.value for label in LUNGS}
 SIDE_OF_LOBE = (0, LEFT, LEFT, RIGHT, RIGHT, RIGHT)
 

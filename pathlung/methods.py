@@ -43,15 +43,30 @@ _FOREST_STAGES = (
     "added",
 )
 METHODS = {
-    "forest": Method("pathlung.forest.method", "forest.npz", _FOREST_STAGES, "a 3D network and a forest that mends it"),
-    "paper": Method("pathlung.forest.method", "paper.npz", _FOREST_STAGES, "the published method, on texture alone"),
-    "unet": Method("pathlung.unet.method", "unet.onnx", ("prior", "denoised", "first_mask", "added"), "a network that takes each slice on its own"),
-}  # fmt: skip
+    "forest": Method(
+        "pathlung.forest.method",
+        "forest.npz",
+        _FOREST_STAGES,
+        "a 3D network and a forest that mends it",
+    ),
+    "paper": Method(
+        "pathlung.forest.method",
+        "paper.npz",
+        _FOREST_STAGES,
+        "the published method, on texture alone",
+    ),
+    "unet": Method(
+        "pathlung.unet.method",
+        "unet.onnx",
+        ("prior", "denoised", "first_mask", "added"),
+        "a network that takes each slice on its own",
+    ),
+}
 # What trains as a network, and for how many steps: one method, and the parts that all share.
 TRAINING_STEPS = {
     "unet": 12_000,
-    "prior": 20_000,
-    "findings": 12_000,
+    "prior": 18_000,
+    "findings": 13_000,
     "lobes": 700,
     "fissures": 2000,
 }

@@ -34,7 +34,8 @@ def nifti_bytes(analysis: "Analysis", name: str, scheme: str) -> bytes:
 
 @dataclass(frozen=True)
 class Outputs:
-    """`labels` is a scheme's name. `stage_names` are the images that go into the folder `stages`."""
+    """`labels` is a scheme's name. `stage_names` are the images that go into the folder
+    `stages`."""
 
     mask: Path | None = None
     labels: str = "lungmask"

@@ -133,7 +133,8 @@ class Stages:
 def outline(
     volume: Volume, chest: Chest, decision: Decision, keep: np.ndarray | None = None
 ) -> Stages:
-    """From a decision to labels and flags. No piece that holds a voxel of `keep` (n, 3) is dropped."""
+    """From a decision to labels and flags. No piece that holds a voxel of `keep` (n, 3) is
+    dropped."""
 
     def draw() -> np.ndarray:
         drop_strays(volume, labels := draw_boundary(volume, chest, decision), keep)

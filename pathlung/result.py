@@ -74,7 +74,8 @@ class Segmentation:
 
     @property
     def analysis(self) -> "Analysis":
-        """The stages themselves, in pathlung's own orientation. They may change between releases."""
+        """The stages themselves, in pathlung's own orientation. They may change between
+        releases."""
         with self._opened() as analysis:
             return analysis
 

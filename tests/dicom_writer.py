@@ -106,11 +106,15 @@ def save_slices(folder, slices, syntax=uid.ExplicitVRLittleEndian, name="{}.dcm"
 def save_rtstruct(path, shapes, series=None, **tags):
     """`shapes` gives each structure's contours by name."""
     dataset = item(
-        SOPClassUID=uid.RTStructureSetStorage, SOPInstanceUID="1.9", Modality="RTSTRUCT",
+        SOPClassUID=uid.RTStructureSetStorage,
+        SOPInstanceUID="1.9",
+        Modality="RTSTRUCT",
         StructureSetROISequence=[item(ROINumber=n, ROIName=name) for n, name in enumerate(shapes)],
-        ROIContourSequence=[item(ReferencedROINumber=n, ContourSequence=c) for n, c in enumerate(shapes.values())],
+        ROIContourSequence=[
+            item(ReferencedROINumber=n, ContourSequence=c) for n, c in enumerate(shapes.values())
+        ],
         **tags,
-    )  # fmt: skip
+    )
     if series:
         study = item(RTReferencedSeriesSequence=[item(SeriesInstanceUID=series)])
         dataset.ReferencedFrameOfReferenceSequence = [

@@ -71,7 +71,8 @@ def check_near_misses(table: Table, used: set[str], *, masks: bool) -> None:
                 missed = likeness > 0.88 and known not in table.columns
             if missed:
                 raise PathlungError(
-                    f"{table.path}: the column '{table.headings[column]}' would not be read; call it "
+                    f"{table.path}: the column '{table.headings[column]}' would not be "
+                    "read; call it "
                     f"{known} if that is meant, or else something less like it"
                 )
 

@@ -21,7 +21,8 @@ def _finish(rows: "Rows", folder: Path) -> None:
     flagged = len({row["case"] for row in rows if row["flags"] and not row["error"]})
     if rows.absent:
         options.note(
-            f"the masks of {len(rows.absent)} earlier cases that are no longer listed stay, such as {rows.absent[0]}"
+            f"the masks of {len(rows.absent)} earlier cases that are no longer listed stay, "
+            f"such as {rows.absent[0]}"
         )
     click.echo(
         f"{rows.listed - failed} of {rows.listed} cases done ({rows.reused} earlier), "

@@ -37,7 +37,10 @@ without = click.option(
     "--without",
     multiple=True,
     metavar="WHAT",
-    help=f"Leave out of the mask a finding ({', '.join(each.key for each in FINDINGS)}), or a structure (FILE, or FILE#Name). Repeat it for several.",
+    help=(
+        f"Leave out of the mask a finding ({', '.join(each.key for each in FINDINGS)}), or a "
+        "structure (FILE, or FILE#Name). Repeat it for several."
+    ),
 )
 jobs = click.option(
     "--jobs", type=click.IntRange(1), help="Scans at once. Default: by cores and memory."

@@ -152,9 +152,18 @@ class Plan:
             return
         case, old, (result, files) = self.cases[stem], self.records.by_stem.get(stem), answer
         record = Record(
-            stem, self._stamps[stem], {}, result, case.name, os.path.abspath(case.image), case.series,
-            case.orientation, case.patient, self._sources[stem], old.review if old else {},
-        )  # fmt: skip
+            stem,
+            self._stamps[stem],
+            {},
+            result,
+            case.name,
+            os.path.abspath(case.image),
+            case.series,
+            case.orientation,
+            case.patient,
+            self._sources[stem],
+            old.review if old else {},
+        )
         try:
             self.records.store(record, files)
         except PathlungError as error:

@@ -135,7 +135,8 @@ class Records:
         del self.by_stem[stem]
 
     def rename(self, old: str, new: str, name: str) -> None:
-        """Move a case's files, the user's edits among them. Nothing goes before its copy is there."""
+        """Move a case's files, the user's edits among them. Nothing goes before its copy is
+        there."""
         folder = self.workspace.folder
         theirs = [
             p

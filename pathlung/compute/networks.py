@@ -88,8 +88,7 @@ class Network:
 
         Beyond an image its end slices repeat, and its entry of `fills` lies round them.
         """
-        session = open_session(self.content, thread_count())
-        header = header_of(session)
+        header = header_of(self.content)
         check_format("network", header["format_version"], FORMAT_VERSION)
         layout = Layout(**header["layout"])
         block, shape = tuple(layout.block), images[0].shape
@@ -116,7 +115,10 @@ class Network:
                     number * size,
                     blocks,
                 )
-            scores = session.run([OUTPUT], {INPUT: blocks})[0]
+            sizes = {"z": int(z), "y": int(y), "x": int(x)}
+            scores = open_session(self.content, thread_count(), sizes).run(
+                [OUTPUT], {INPUT: blocks}
+            )[0]
             before[0] += first - low
             for number, out in enumerate(found.values()):
                 in_chunks(

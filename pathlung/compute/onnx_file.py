@@ -15,23 +15,25 @@ def sealed(content: bytes) -> bytes:
     return body + hashlib.sha256(body).hexdigest().encode()
 
 
-def open_session(content: bytes, threads: int) -> Any:
-    """A session with more than one thread does not survive a fork."""
+def open_session(content: bytes, threads: int, sizes: dict[str, int] | None = None) -> Any:
+    """With more than one thread it does not survive a fork. Known `sizes` let layers be fused."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
-    # Both would hold on to memory that a single run has no second use for.
-    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    for name, size in (sizes or {}).items():
+        options.add_free_dimension_override_by_name(name, size)
     try:
         return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
     except Exception as error:  # its errors share no narrower base
         raise ValueError(error) from error
 
 
-def header_of(session: Any) -> dict[str, Any]:
-    return json.loads(session.get_modelmeta().custom_metadata_map[HEADER_KEY])
+def header_of(content: bytes) -> dict[str, Any]:
+    """It is needed before a session is opened, and stands just before the checksum."""
+    return json.JSONDecoder().raw_decode(
+        content[content.rindex(b'{"format_version"') :].decode("latin-1")
+    )[0]
 
 
 def check_seal(content: bytes) -> None:

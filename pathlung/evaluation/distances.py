@@ -1,4 +1,5 @@
-"""Exact distances between two surfaces. Points are sorted into boxes, and few boxes can be nearest."""
+"""Exact distances between two surfaces. Points are sorted into boxes, and few boxes can be
+nearest."""
 
 from dataclasses import dataclass
 
@@ -14,7 +15,8 @@ BOX_MM = 12
 
 @dataclass(frozen=True)
 class Cloud:
-    """`points` (3, n) in mm, box by box. Box b has those from `starts[b]`, within `bounds[:, :, b]`."""
+    """`points` (3, n) in mm, box by box. Box b has those from `starts[b]`, within `bounds[:, :,
+    b]`."""
 
     points: np.ndarray
     starts: np.ndarray

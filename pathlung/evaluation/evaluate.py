@@ -45,10 +45,17 @@ class Tables:
                 )
                 notes = {name: found.get(name) for name in ("flags", "error", "trained_on")}
                 rows += [
-                    names | {"observer": observer} | scores | notes
-                    | {"method": method, "structures": result.get("structures", {}).get(observer), "picture": picture}
+                    names
+                    | {"observer": observer}
+                    | scores
+                    | notes
+                    | {
+                        "method": method,
+                        "structures": result.get("structures", {}).get(observer),
+                        "picture": picture,
+                    }
                     for observer, scores in found["scores"].items()
-                ]  # fmt: skip
+                ]
             agreement += [
                 names | {"observer": pair} | scores
                 for pair, scores in result.get("agreement", {}).items()

@@ -78,11 +78,20 @@ def compare(rows: Rows) -> Rows:
             if not (differences := [b - a for a, b in pairs if a is not None and b is not None]):
                 continue
             low, high = interval(differences)
-            found.append({
-                "dataset": dataset, "observer": observer, "metric": metric, "method": second,
-                "minus": first, "cases": len(differences), "difference": float(np.mean(differences)),
-                "ci_low": low, "ci_high": high, "wilcoxon_p": _wilcoxon(differences),
-            })  # fmt: skip
+            found.append(
+                {
+                    "dataset": dataset,
+                    "observer": observer,
+                    "metric": metric,
+                    "method": second,
+                    "minus": first,
+                    "cases": len(differences),
+                    "difference": float(np.mean(differences)),
+                    "ci_low": low,
+                    "ci_high": high,
+                    "wilcoxon_p": _wilcoxon(differences),
+                }
+            )
     return found
 
 

@@ -32,7 +32,8 @@ _VOXEL_ML = float(np.prod(VOXEL_MM)) / 1000
 
 
 def lung_level(hu: np.ndarray, lung: np.ndarray) -> float:
-    """The HU of this patient's healthy lung, in this breath. Faint disease shows only against it."""
+    """The HU of this patient's healthy lung, in this breath. Faint disease shows only against
+    it."""
     values = hu[::2, ::2, ::2][lung[::2, ::2, ::2]]
     return float(np.clip(np.percentile(values, 25) if len(values) else AIR_HU, *HEALTHY_HU))
 

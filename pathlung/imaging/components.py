@@ -61,7 +61,7 @@ def _count(runs: np.ndarray, labels: np.ndarray, mask: np.ndarray, out: np.ndarr
 
 
 @kernel
-def _changes(row: np.ndarray, begin: int, end: int, value: np.uint8) -> int:
+def _changes(row: np.ndarray, begin: int, end: int, value: np.uint8) -> np.int32:
     count = np.int32(0)
     for x in range(np.uint64(begin), np.uint64(end)):
         count += np.int32((row[x] == value) != (row[x - np.uint64(1)] == value))

@@ -87,10 +87,10 @@ def _filter(
                 target[x] = total
 
 
-def _apply(image: np.ndarray, taps: list[Taps], band: np.ndarray) -> np.ndarray:
+def _apply(image: np.ndarray, taps: list[Taps], band: np.ndarray, least: int = 1) -> np.ndarray:
     low, high = AIR_HU, MAX_HU
     if image.dtype in (bool, np.uint8):
-        image, low, high = image.view(np.uint8), 0, 1
+        image, low, high = image.view(np.uint8), least - 1, least
     elif image.dtype != np.int16:
         image, low, high = np.ascontiguousarray(image, np.float32), -(10**9), 10**9
     planes = np.ascontiguousarray(image).reshape(len(image), -1)
@@ -98,16 +98,16 @@ def _apply(image: np.ndarray, taps: list[Taps], band: np.ndarray) -> np.ndarray:
     out = np.empty([len(first) for first, _, _ in taps], np.float32)
     limits = np.float32(low), np.float32(high)
     in_chunks(_filter, len(out), planes, image.shape[2], *taps, band, *limits, out)
-    return out
+    return out - (least - 1) if least > 1 else out
 
 
-def resample(image: np.ndarray, source: Edges, target: Edges) -> np.ndarray:
+def resample(image: np.ndarray, source: Edges, target: Edges, least: int = 1) -> np.ndarray:
     """The mean of `image` in each cell of the target grid. int16 is HU, and is clipped as such.
 
-    uint8 is a mask, in which every label counts as 1.
+    uint8 is a mask, in which every label from `least` up counts as 1.
     """
     taps = [_overlap_taps(*pair) for pair in zip(source, target, strict=True)]
-    return _apply(image, taps, np.zeros((0, 0), np.float32))
+    return _apply(image, taps, np.zeros((0, 0), np.float32), least)
 
 
 def blur(image: np.ndarray, sigma: float | tuple[float, float, float]) -> np.ndarray:

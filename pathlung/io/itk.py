@@ -108,7 +108,7 @@ def read_middle_slice(path: Path) -> np.ndarray:
 
 def _segments(header: Header, layers: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
     """Slicer numbers segments anew as it likes, and puts those that overlap on layers."""
-    labels, names, number = np.zeros(layers.shape[:3], np.uint8), {}, 0
+    labels, names, number = np.zeros(layers.shape[:3], np.uint8), dict[int, str](), 0
     while (name := header.fields.get(f"segment{number}_name")) is not None and number < 255:
         layer = int(header.first(f"segment{number}_layer") or 0)
         value = int(header.first(f"segment{number}_labelvalue") or number + 1)
@@ -156,6 +156,6 @@ def write(path: Path, raster: Raster, labels: Sequence[Label]) -> None:
         sitk.WriteImage(image, str(plain), useCompression=True, compressionLevel=1)
         # ITK does not report a full disk for every format.
         _check_voxels(Header.read(plain), raster.voxels.nbytes)
-    except (RuntimeError, PathlungError, isal_zlib.IsalError) as error:
+    except Exception as error:  # theirs, ours and the inflater's share no narrower base
         raise OSError("the file came out incomplete; is the disk full?") from error
     plain.rename(path)

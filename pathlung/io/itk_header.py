@@ -30,7 +30,8 @@ class Header:
 
     @classmethod
     def read(cls, path: Path) -> "Header":
-        """MetaImage's ends with the line that names the voxel file, and NRRD's with an empty one."""
+        """MetaImage's ends with the line that names the voxel file, and NRRD's with an empty
+        one."""
         with path.open("rb") as file:
             start = file.read(LARGEST_HEADER_BYTES)
         end = re.search(

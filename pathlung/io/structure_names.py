@@ -35,9 +35,20 @@ _FILLERS = {
 _LEVELS = {"upper": "u", "superior": "u", "middle": "m", "lower": "l", "inferior": "l"}
 _LOBES = {label.structure[-3:].lower(): label.value for label in LOBES}
 _LESION = {
-    "tumor", "tumour", "lesion", "lesions", "neoplasm", "nodule", "nodules", "mass", "consolidation",
-    "glass", "ggo", "finding", "infection",
-}  # fmt: skip
+    "tumor",
+    "tumour",
+    "lesion",
+    "lesions",
+    "neoplasm",
+    "nodule",
+    "nodules",
+    "mass",
+    "consolidation",
+    "glass",
+    "ggo",
+    "finding",
+    "infection",
+}
 # Structures such as "Lungs-GTV" and "GTV+5" are made for planning.
 _PLANNING = re.compile(r"[cip]tv|prv|opt|avoid|minus|sub(?![a-z])|ring|margin|exp|\+|\dmm", re.I)
 

@@ -121,8 +121,8 @@ def find_lobes(
     lobes = np.zeros(labels.shape, np.uint8)
     in_chunks(_start, len(lobes), labels, findings, (RIGHT, FLUID, 3, 1), lobes)
     edges = edges_round(volume, labels, (shape.VOXEL_MM,) * 3, 10)
-    lung, left = (resample(mask, volume.edges_mm, edges) for mask in (lobes, lobes == 1))
-    borders, seen = shape.expected_borders(lung - left, left, edges, roll), {}
+    lung, right = (resample(lobes, volume.edges_mm, edges, least) for least in (1, 3))
+    borders, seen = shape.expected_borders(right, lung - right, edges, roll), {}
     for name, (old, new) in CUTS.items():
         border, seen[name] = borders[name], 0.0
         if isinstance(border, Surface):

@@ -13,7 +13,8 @@ KNOT_CELLS = 4
 
 @dataclass(frozen=True)
 class Surface:
-    """The rows of `axes` run across, along and up. `heights_mm` begin at `origin`, CELL_MM apart."""
+    """The rows of `axes` run across, along and up. `heights_mm` begin at `origin`, CELL_MM
+    apart."""
 
     origin: np.ndarray
     axes: np.ndarray
@@ -64,7 +65,8 @@ def _basis(count: int) -> np.ndarray:
 
 
 def bridge(values: np.ndarray, weights: np.ndarray, stiffness: float, anchor: float) -> np.ndarray:
-    """A thin plate through the weighted values, which `anchor` draws to zero where there are none."""
+    """A thin plate through the weighted values, which `anchor` draws to zero where there are
+    none."""
     across, along = map(_basis, values.shape)
     size = across.shape[1] * along.shape[1]
     pairs = [(b[:, :, None] * b[:, None]).reshape(len(b), -1) for b in (across, along)]

@@ -62,7 +62,8 @@ def _tally(
     findings: np.ndarray, widths: tuple[np.ndarray, ...], constants: tuple[int, ...],
     tissue: np.ndarray, found: np.ndarray, averaged: np.ndarray,
 ) -> None:  # fmt: skip
-    """A voxel's row is `rows[z, label]`. Every fourth voxel is also averaged with those round it."""
+    """A voxel's row is `rows[z, label]`. Every fourth voxel is also averaged with those round
+    it."""
     low, fluid, emphysema, vessel, reach = constants
     _, height, width = hu.shape
     for z in range(start, stop):
@@ -104,14 +105,14 @@ def tally(
     # The same parts on any number of threads, since the order of a sum changes its last digits.
     ends = np.linspace(0, len(labels), 7).astype(int).tolist()
     parts = concurrently(*(lambda n=n: part(ends[n], ends[n + 1]) for n in range(6)))  # type: ignore[misc]
-    return Tally(*(sum(arrays) for arrays in zip(*parts, strict=True)))
+    return Tally(*(np.sum(arrays, axis=0) for arrays in zip(*parts, strict=True)))
 
 
 def _thirds(volume: Volume, labels: np.ndarray) -> np.ndarray:
     """For each slice and side its row: thirds of equal volume from the top, in whole slices."""
     rows = np.zeros((len(labels), len(LUNGS) + 1), np.int64)
     for number, side in enumerate(LUNGS):
-        areas = [np.count_nonzero(plane == side.value) for plane in labels[:, ::2]]
+        areas = np.array([np.count_nonzero(plane == side.value) for plane in labels[:, ::2]])
         mm3 = (areas * np.diff(volume.edges_mm[0]))[::-1]
         above = (mm3.cumsum() - mm3 / 2) / max(mm3.sum(), 1e-9)
         rows[::-1, side.value] = len(THIRDS) * number + np.minimum(

@@ -98,7 +98,10 @@ def find_posture(hu: np.ndarray, *, trust_header: bool) -> Posture:
                 roll - np.copysign(np.pi, roll),
             )
         if tall and first.unmirrored < -SURE < SURE < _Sight.of(cells[:, :, ::-1]).unmirrored:
-            message = "the heart seems to lie on the right; right and left follow the header, which --orientation overrides"
+            message = (
+                "the heart seems to lie on the right; right and left follow the header, which "
+                "--orientation overrides"
+            )
             posture = replace(posture, notices=(*posture.notices, Notice(message, "mirrored")))
     if not FREE_ROLL < abs(roll) <= PRONE_ROLL:
         return posture

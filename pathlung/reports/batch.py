@@ -1,4 +1,5 @@
-"""The report of a batch. The page builds itself from the rows, and so stays quick with thousands."""
+"""The report of a batch. The page builds itself from the rows, and so stays quick with
+thousands."""
 
 import json
 from dataclasses import asdict

@@ -34,6 +34,7 @@ class Sheet:
         return [offsets[0] * z + offsets[1] * y + offsets[2] * x for z, y, x in self.axes]
 
     def height(self, *place: np.ndarray) -> np.ndarray:
+        """Above the sheet, in mm."""
         u, v, w = self._local(*place)
         w -= self.slopes[0] * u + self.slopes[1] * v
         for a, b, phase, size in self.waves[:2]:
@@ -42,7 +43,9 @@ class Sheet:
 
     def shown(self, *place: np.ndarray) -> np.ndarray:
         u, v, _ = self._local(*place)
-        field = sum(size * np.sin(a * u + b * v + phase) for a, b, phase, size in self.waves[2:])
+        field = np.sum(
+            [size * np.sin(a * u + b * v + phase) for a, b, phase, size in self.waves[2:]], axis=0
+        )
         return np.clip(3 * (field + np.float32(self.whole)), 0, 1)
 
 

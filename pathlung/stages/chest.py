@@ -22,7 +22,8 @@ class Prior:
 
 @dataclass(frozen=True)
 class Chest:
-    """All that comes before a method. `seeds` are voxel indices (n, 3), and `roll` is in radians."""
+    """All that comes before a method. `seeds` are voxel indices (n, 3), and `roll` is in
+    radians."""
 
     hu: np.ndarray
     edges_mm: Edges

@@ -28,7 +28,8 @@ def weigh_probability(
         )
     excess = probability - np.float32(threshold)
     if bulk_gain:
-        # A lone lesion gets too low a probability. The edge of a large one does not, and would spill over.
+        # A lone lesion gets too low a probability. The edge of a large one does not, and would
+        # spill over.
         nearby = blur(shrink(probability), BULK_MM / VOXEL_MM / 2)
         rise = np.minimum(bulk_gain * nearby, max(0.5 - threshold, 0), dtype=np.float32)
         excess -= rise.repeat(2, 2).repeat(2, 1).repeat(2, 0)[*map(slice, excess.shape)]

@@ -63,7 +63,8 @@ def _rows(
 def fit_first_forest(
     hosts: Sequence[Host], signatures: Sequence[str], count: int, report: Callable[[str], None]
 ) -> tuple[Model, bytes]:
-    """From `count` chests that the prior has not seen in this form. Also returns the examples' file."""
+    """From `count` chests that the prior has not seen in this form. Also returns the examples'
+    file."""
     chests = concurrently(
         *(partial(_rows, hosts[n // 2 % len(hosts)], n, count) for n in range(count))
     )

@@ -41,7 +41,8 @@ def make_host(
     if reference is not None:
         drawn = ~unknown if reference.drawn is None else coarse(reference.drawn)
         theirs = coarse(reference.lung)
-        # Contours for radiotherapy leave out tumour and collapse, so a bulk beyond them may be lung.
+        # Contours for radiotherapy leave out tumour and collapse, so a bulk beyond them may be
+        # lung.
         unknown = dilate(erode(lung & drawn & ~theirs, 2), 3) & ~theirs
         lung = theirs | (lung & (unknown | ~drawn))
     for label, mask in mendings:

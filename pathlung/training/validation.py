@@ -27,7 +27,8 @@ def conclusion(rows: Rows) -> list[str]:
     """Lines of text, the last of which is the answer."""
     if not rows:
         return [
-            "whether the new model beats the shipped one is not known: that needs a second patient to leave out"
+            "whether the new model beats the shipped one is not known: that needs a second "
+            "patient to leave out"
         ]
     lines, gains = [f"on {len(rows)} scans, each scored by a model that left its patient out:"], []
     for name, text, step in (
@@ -69,6 +70,7 @@ def conclusion(rows: Rows) -> list[str]:
     ):
         return [
             *lines,
-            "the new model beats the shipped one on the ROIs; only masks can show whether it segments better",
+            "the new model beats the shipped one on the ROIs; only masks can show whether "
+            "it segments better",
         ]
     return [*lines, "the new model beats the shipped one"]

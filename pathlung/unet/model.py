@@ -87,11 +87,10 @@ def header(settings: UNetSettings, first_mask: FirstMask | None) -> dict[str, An
 
 def parse(content: bytes, name: str) -> UNetModel:
     check_seal(content)
-    # Our own threads take a slice each, which makes their count of no account.
-    session = open_session(content, 1)
-    stored = header_of(session)
+    stored = header_of(content)
     check_format("model", stored["format_version"], FORMAT_VERSION)
     settings = stored["settings"] | {"recipe": Recipe(**stored["settings"]["recipe"])}
     weights = {k: np.array(v, np.float32) for k, v in (stored["first_mask"] or {}).items()}
     first_mask = FirstMask(**weights) if weights else None
-    return UNetModel(UNetSettings(**settings), first_mask, session, name, content)
+    # Our own threads take a slice each, which makes their count of no account.
+    return UNetModel(UNetSettings(**settings), first_mask, open_session(content, 1), name, content)

@@ -331,15 +331,35 @@ LPS = "space: left-posterior-superior"
     [
         ("a.nrrd", ["spacings: 2 2.25 4"], {"orientation_unknown"}),
         ("a.nrrd", ["spacings: 0.2 0.225 0.4", 'units: "cm" "cm" "cm"'], {"orientation_unknown"}),
-        ("a.nrrd", ["space dimension: 3", "space directions: (2,0,0) (0,2.25,0) (0,0,4)"], {"orientation_unknown"}),
-        ("a.nrrd", [LPS, "space directions: (0.002,0,0) (0,0.00225,0) (0,0,0.004)", 'space units: "m" "m" "m"'], set()),
+        (
+            "a.nrrd",
+            ["space dimension: 3", "space directions: (2,0,0) (0,2.25,0) (0,0,4)"],
+            {"orientation_unknown"},
+        ),
+        (
+            "a.nrrd",
+            [
+                LPS,
+                "space directions: (0.002,0,0) (0,0.00225,0) (0,0,0.004)",
+                'space units: "m" "m" "m"',
+            ],
+            set(),
+        ),
         ("a.mha", ["ElementSpacing = 2 2.25 4"], {"orientation_unknown"}),
         ("a.mha", ["ElementSpacing = 2 2.25 4", "AnatomicalOrientation = RAI"], set()),
-        ("a.mha", ["ElementSpacing = 0.2 0.225 0.4", "TransformMatrix = 1 0 0 0 1 0 0 0 1", "DistanceUnits = cm"], set()),
+        (
+            "a.mha",
+            [
+                "ElementSpacing = 0.2 0.225 0.4",
+                "TransformMatrix = 1 0 0 0 1 0 0 0 1",
+                "DistanceUnits = cm",
+            ],
+            set(),
+        ),
         ("a.mha", [], {"orientation_unknown", "spacing_doubtful"}),
         ("a.nrrd", [], {"orientation_unknown", "spacing_doubtful"}),
     ],
-)  # fmt: skip
+)
 def test_headers_that_leave_geometry_out_or_use_other_units(phantom, name, fields, flags, tmp_path):
     scan = read_scan(written_by_hand(tmp_path / name, phantom, *fields))
     assert {notice.flag for notice in scan.notices} == flags

@@ -106,7 +106,8 @@ def test_cases_are_viewed_and_judged_by_keyboard_and_verdicts_reach_the_summary(
     browser.find_element("id", "start").send_keys(Keys.ENTER)
     seen = {drawn(browser)}
     right_ml = browser.execute_script(
-        "const v = current.view; return v.overlays.filter(c => c % 3 === 1).length * v.spacing.reduce((a, b) => a * b) / 1000"
+        "const v = current.view; return v.overlays.filter(c => c % 3 === 1).length * "
+        "v.spacing.reduce((a, b) => a * b) / 1000"
     )
     assert right_ml == pytest.approx(clean.stats()["right"]["volume_ml"], rel=0.02)
     browser.execute_script("moveTo(0, current.view.shape[0] * 0.55); drawPlanes()")

@@ -94,10 +94,17 @@ def write_rtstruct(path: Path, segments: Sequence[Segment], source: object) -> N
     )
     now = datetime.now()
     dataset = item(
-        StructureSetLabel="pathlung", StructureSetDate=f"{now:%Y%m%d}",
-        StructureSetTime=f"{now:%H%M%S}", OperatorsName="", ApprovalStatus="UNAPPROVED",
+        StructureSetLabel="pathlung",
+        StructureSetDate=f"{now:%Y%m%d}",
+        StructureSetTime=f"{now:%H%M%S}",
+        OperatorsName="",
+        ApprovalStatus="UNAPPROVED",
         FrameOfReferenceUID=frame,
-        ReferencedFrameOfReferenceSequence=[item(FrameOfReferenceUID=frame, RTReferencedStudySequence=[study])],
-        StructureSetROISequence=names, ROIContourSequence=shapes, RTROIObservationsSequence=kinds,
-    )  # fmt: skip
+        ReferencedFrameOfReferenceSequence=[
+            item(FrameOfReferenceUID=frame, RTReferencedStudySequence=[study])
+        ],
+        StructureSetROISequence=names,
+        ROIContourSequence=shapes,
+        RTROIObservationsSequence=kinds,
+    )
     save_derived(path, series, uid.RTStructureSetStorage, "RTSTRUCT", dataset)

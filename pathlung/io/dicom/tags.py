@@ -78,7 +78,8 @@ class Tags:
             values = np.array([np.nan])
         if not np.isfinite(values).all() or (raw and count not in (None, len(values))):
             raise PathlungError(
-                f"its tag {name} is not {f'{count} numbers' if count != 1 and count else 'a number'}"
+                f"its tag {name} is not "
+                f"{f'{count} numbers' if count != 1 and count else 'a number'}"
             )
         return values
 

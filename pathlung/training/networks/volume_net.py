@@ -6,7 +6,6 @@ level is coarser than the image.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-
 from itertools import pairwise
 
 import numpy as np
@@ -24,7 +23,8 @@ def _layer(before: int, after: int, size: int) -> nn.Sequential:
 
 
 class VolumeNet(nn.Module):
-    """`widths` are the channels of each level, and `depths` its 3x3x3 convolutions on the way in."""
+    """`widths` are the channels of each level, and `depths` its 3x3x3 convolutions on the way
+    in."""
 
     def __init__(self, layout: Layout, widths: Sequence[int], depths: Sequence[int]) -> None:
         super().__init__()
@@ -38,9 +38,7 @@ class VolumeNet(nn.Module):
                 zip((block * len(layout.windows), *widths), widths, depths, strict=False)
             )
         )
-        self.narrow = nn.ModuleList(
-            nn.Conv3d(coarse, fine, 1) for fine, coarse in pairwise(widths)
-        )
+        self.narrow = nn.ModuleList(nn.Conv3d(coarse, fine, 1) for fine, coarse in pairwise(widths))
         self.up = nn.ModuleList(_layer(width, width, 3) for width in widths[:-1])
         self.scores = nn.Conv3d(widths[0], block * len(layout.outputs), 1)
 

@@ -33,7 +33,8 @@ def _choose(hu: np.ndarray, lung: np.ndarray, random: Random) -> np.ndarray:
 
 
 def write_slices(host: Host, drawn: bool, folder: Path, count: int, seed: int) -> None:
-    """Its own slices if someone has `drawn` on it, and some from each of `count` simulated chests."""
+    """Its own slices if someone has `drawn` on it, and some from each of `count` simulated
+    chests."""
     if drawn:
         source = even_edges(host.hu.shape, (HOST_MM,) * 3)
         target = tuple(np.arange(0, e[-1] + VOXEL_MM / 2, VOXEL_MM) for e in source)
