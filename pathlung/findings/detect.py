@@ -19,7 +19,7 @@ LAYOUT = Layout(
     ((0, -1024.0, 200.0), (2, -100.0, 350.0), (0, -160.0, 240.0), (1, 0.0, 1.0)),
     ("lesion",),
 )
-LESION_PROBABILITY = 0.5
+LESION_PROBABILITY = 0.35
 FLUID_PROBABILITY = 0.4
 # Beyond these, the darkest quarter of a lung is emphysema or itself diseased.
 HEALTHY_HU = (-930, -700)

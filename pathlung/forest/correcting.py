@@ -20,6 +20,7 @@ from pathlung.stages.descriptors import Features, as_matrix, describe_texture
 from pathlung.stages.supervoxels import Supervoxels, slic
 
 SMOOTHING_VOXELS = 0.7
+SOME_FLUID = 0.05
 
 
 @dataclass(frozen=True)
@@ -67,5 +68,9 @@ def correct(chest: Chest, model: Model) -> Decision:
             candidates.corrected(field, forest),
             candidates.supervoxels.labels,
         )
-        field = field if number else np.maximum(field, chest.aerated, out=field)
+        if not number:
+            # The shipped forest removes neither air nor fluid, whose layers are thinner than a
+            # supervoxel.
+            kept = np.maximum(chest.aerated, chest.prior.lung * (chest.prior.fluid > SOME_FLUID))
+            np.maximum(field, kept, out=field)
     return Decision(chest.aerated & (field > 0.5), field, field, images, SMOOTHING_VOXELS)

@@ -13,6 +13,8 @@ from pathlung.volume import AIR_HU, MAX_HU, Volume
 EMPHYSEMA_HU = -950
 # Before averaging, denser voxels count as this, so that a vessel does not hide the air beside it.
 VESSEL_HU = -830
+# Rows for each third of each lung, or for each lobe after an unused first.
+PARTS = max(len(THIRDS) * len(LUNGS), len(LOBES) + 1)
 
 Numbers = dict[str, float | None]
 
@@ -45,7 +47,7 @@ class Tally:
             }
             values |= {
                 "mean_hu": shares @ hu,
-                "percentile_15_hu": hu[(shares.cumsum() >= 0.15).argmax()],
+                "percentile_15_hu": hu[(shares.cumsum() >= 0.15 - 1e-9).argmax()],
                 "below_950_corrected_share": averaged[1] / averaged.sum()
                 if averaged.any()
                 else None,
@@ -98,7 +100,7 @@ def tally(
     constants = (AIR_HU, FLUID, EMPHYSEMA_HU, VESSEL_HU, reach)
 
     def part(start: int, stop: int) -> list[np.ndarray]:
-        sums = [np.zeros((rows.max() + 1, n)) for n in (MAX_HU - AIR_HU + 1, len(FINDINGS) + 1, 2)]
+        sums = [np.zeros((PARTS, n)) for n in (MAX_HU - AIR_HU + 1, len(FINDINGS) + 1, 2)]
         _tally(start, stop, volume.hu, labels, rows, findings, widths, constants, *sums)
         return sums
 

@@ -11,13 +11,13 @@ from pathlung.stages.chest import Chest, Decision
 from pathlung.volume import PADDING_HU, Volume, centres
 
 # Where aerated lung meets the chest wall, the boundary lies at this density.
-EDGE_HU = -270
+EDGE_HU = -300
 # How strongly a voxel's own density counts against the smooth shape, and the most it can.
 EDGE_SLOPE_HU = 900
-AIR_PULL, TISSUE_PUSH = 0.4, 0.12
+AIR_PULL, TISSUE_PUSH = 0.4, 0.22
 AIR_VOXELS = 1.2
 # Where the prior expects fluid, a voxel of its density is drawn in: a thin layer is lost at 2.5 mm.
-FLUID_HU, FLUID_WIDTH_HU, FLUID_PULL = 12, 70, 2.0
+FLUID_HU, FLUID_WIDTH_HU, FLUID_PULL = 12, 70, 3.0
 
 
 @kernel

@@ -13,8 +13,8 @@ from pathlung.stages.chest import Chest, Decision
 # Nothing further from a point changes.
 REACH_MM = 130
 # A structure is as dense as it is at the point, within this much: soft tissue, and what holds air.
-ALIKE_HU, ALIKE_AIR_HU = 38, 260
-# The prior is hardly surer of being right anywhere in it than it is at the point, in log odds.
+ALIKE_HU, ALIKE_AIR_HU = 60, 260
+# Nowhere in it does the prior speak against the point much more than it does there, in log odds.
 SURER = 1.5
 # It ends where it narrows to this share of its thickness at the point.
 NECK_SHARE = 0.4
@@ -43,7 +43,7 @@ def structure_at(chest: Chest, field: np.ndarray, point: np.ndarray, lung: bool)
     level = np.median(smooth[_ball(hu.shape, at, 3) & own | seed & wrong])
     sureness = blur(chest.prior.score[box] * (-1 if lung else 1), 1.0)
     alike = np.abs(smooth - level) < (ALIKE_AIR_HU if aerated else ALIKE_HU + max(-level, 0))
-    candidate = own & alike & (sureness < sureness[*at] + SURER) & _ball(hu.shape, at, reach - 4)
+    candidate = own & alike & (sureness < max(sureness[*at], 0) + SURER) & _ball(hu.shape, at, reach - 4)
     if lung and chest.cage.hull[*point]:
         candidate &= chest.cage.hull[box]
     depth = distance_to(~(candidate | seed), 12)

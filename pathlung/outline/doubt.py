@@ -11,7 +11,8 @@ from pathlung.imaging.morphology import dilate, erode
 from pathlung.stages.chest import Chest, Decision
 
 # Between these log odds the prior has not made up its mind.
-UNSURE_SCORE = 3.0
+UNSURE_SCORE = 2.0
+RIM_VOXELS = 2
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ def find_doubt(chest: Chest, decision: Decision) -> Doubt:
     share of those voxels that is lung."""
     score = chest.prior.score
     unsure = (np.abs(score) < UNSURE_SCORE) | ((score > 0) != (decision.field > 0.5))
-    pieces = Components(dilate(cores := erode(unsure & ~chest.aerated)))
+    cores = erode(unsure & ~chest.aerated, RIM_VOXELS)
+    pieces = Components(dilate(cores, RIM_VOXELS))
     largest = int(pieces.sizes.argmax())
     # With no doubt at all, the thick of the lung is as good a place as any.
     place = (cores & pieces.only(largest) if largest else score > 0)[::2, ::2, ::2]

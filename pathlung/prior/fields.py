@@ -32,13 +32,13 @@ def _spills(lung: np.ndarray, box: Box, shape: tuple[int, ...]) -> bool:
 
 
 def _strays(hu: np.ndarray, lung: np.ndarray) -> np.ndarray:
-    """Small pieces of the field, unless they hold air and lie level with the largest."""
+    """Pieces of the field that are not level with the largest, or are small and airless."""
     pieces = Components(lung)
     (lowest, highest), largest = pieces.levels(), pieces.sizes.argmax()
     level = (lowest <= highest[largest]) & (highest >= lowest[largest] - 8)
     airy = pieces.overlap((hu > -970) & (hu < -400)) > 0.2 * pieces.sizes
     return dilate(
-        pieces.paint(~(level & airy) & (pieces.sizes < 0.1 * pieces.sizes.max())), 3
+        pieces.paint(~level | (~airy & (pieces.sizes < 0.1 * pieces.sizes.max()))), 3
     ) & ~pieces.only(int(largest))
 
 

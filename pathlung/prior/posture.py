@@ -6,9 +6,10 @@ import numpy as np
 
 from pathlung.compute.networks import Layout
 from pathlung.compute.shipped import network
+from pathlung.imaging.components import Components
 from pathlung.imaging.filters import shrink
 from pathlung.imaging.grid import VOXEL_MM
-from pathlung.imaging.morphology import Box, bounding_box
+from pathlung.imaging.morphology import Box, bounding_box, dilate
 from pathlung.imaging.sampling import rolled, rolled_shape
 from pathlung.notices import Notice
 from pathlung.volume import AIR_HU
@@ -67,11 +68,18 @@ class _Sight:
         return cls(found["lung"], complex(y, x), upright, unmirrored)
 
 
+def _maybe_lung(score: np.ndarray) -> np.ndarray:
+    """Level with the large pieces only: a long scan has bowel gas that looks faintly like lung."""
+    pieces = Components(score > 0)
+    levels = pieces.paint(pieces.sizes > 0.1 * pieces.sizes.max()).any(axis=(1, 2), keepdims=True)
+    return (score > -1.5) & (dilate(levels, 2) if levels.any() else True)
+
+
 def find_posture(hu: np.ndarray, *, trust_header: bool) -> Posture:
     """A patient is turned or rolled only if a second look, from there, finds them lying right."""
     cells, cell_mm = shrink(hu, CELL_VOXELS), CELL_VOXELS * VOXEL_MM
     first = _Sight.of(cells)
-    near = bounding_box(first.score > -1.5, round(MARGIN_MM / cell_mm))
+    near = bounding_box(_maybe_lung(first.score), round(MARGIN_MM / cell_mm))
     box = (
         slice(CELL_VOXELS * c.start, min(CELL_VOXELS * c.stop, n))
         for c, n in zip(near, hu.shape, strict=True)
@@ -82,7 +90,8 @@ def find_posture(hu: np.ndarray, *, trust_header: bool) -> Posture:
     )
     if abs(roll) > FREE_ROLL:
         second = _Sight.of(rolled(cells, roll, rolled_shape(cells.shape, roll), AIR_HU))
-        confirmed = abs(second.back) > SURE and abs(np.angle(second.back)) < 1.5 * FREE_ROLL
+        left_over = abs(np.angle(second.back))
+        confirmed = abs(second.back) > SURE and left_over < max(1.5 * FREE_ROLL, abs(roll) / 3)
         roll = float(np.angle(first.back * second.back)) if confirmed else 0.0
     tall = np.count_nonzero((first.score > 0).any(axis=(1, 2))) * cell_mm >= SHORTEST_CHEST_MM
     if not trust_header:

@@ -60,7 +60,7 @@ def conclusion(rows: Rows) -> list[str]:
         return [
             *lines,
             "the new model is worse than the shipped one"
-            + " in part, and better in part" * (max(gains) >= 1),
+            + " in part, and better in part" * bool(max(gains) >= 1),
         ]
     if max(gains, default=0) < 1:
         return [*lines, "the new model does not beat the shipped one on other patients"]

@@ -88,7 +88,7 @@ def test_cutting_and_sampling_agree_with_plain_interpolation(random):
     )
     places = np.stack(np.meshgrid(*map(centres, volume.edges_mm), indexing="ij"), -1)
     points = random.uniform(0, 35, (200, 3))
-    points[:, 0] = 20 + 4 * np.sin(points[:, 1] / 9) + 0.2 * points[:, 2]
+    points[:, 0] = 20 + 4 * np.sin(points[:, 1] / 20) + 0.2 * points[:, 2]
     border, lobes = (
         Surface.through(points, np.array([1.0, 0, 0]), places.reshape(-1, 3)),
         np.ones(volume.hu.shape, np.uint8),

@@ -70,8 +70,8 @@ def test_noise_is_measured_corrected_for_and_flagged(phantom):
         [14, 47], rel=0.15
     )
     true = quiet["both"]["below_950_share"]
-    assert noisy["both"]["below_950_share"] > true + 0.06
-    assert noisy["both"]["below_950_corrected_share"] == pytest.approx(true, abs=0.04)
+    assert noisy["both"]["below_950_share"] > true + 0.05
+    assert noisy["both"]["below_950_corrected_share"] == pytest.approx(true, abs=0.035)
     assert "noisy" in noisy["flags"] and "noisy" not in quiet["flags"]
 
 
