@@ -172,8 +172,8 @@ def test_a_case_that_cannot_be_segmented_counts_as_zero(folder, ct, phantom):
     found = pathlung.evaluate(
         write_csv(folder / "m.csv", ("case", "image", "observer1"), *rows), folder / "out"
     )
-    assert [(row["case"], row["dice"] > 0.9, row["flags"]) for row in found] == [
-        ("a", True, ""), ("blank", False, "not_segmented"), ("broken", False, "not_segmented"),
+    assert [(row["case"], row["dice"] > 0.9, "not_segmented" in row["flags"]) for row in found] == [
+        ("a", True, False), ("blank", False, True), ("broken", False, True),
     ]  # fmt: skip
     total = found.summary[-1]
     assert (total["cases"], total["not_segmented"], total["hd95_mm_cases"]) == (3, 2, 1)

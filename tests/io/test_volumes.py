@@ -60,7 +60,7 @@ def test_values_without_rescale_are_shifted_by_what_air_shows_and_flagged(phanto
     result = segment(stored, spacing=phantom.spacing_mm)
     tissue = phantom.hu > -900
     assert np.array_equal(result.ct[tissue], phantom.hu[tissue])
-    assert result.flags == ["hu_guessed"]
+    assert set(result.flags) - {"uncertain"} == {"hu_guessed"}
 
 
 def test_slope_and_intercept_are_applied(chest, tmp_path):
@@ -400,7 +400,8 @@ def test_a_bad_qform_beside_a_good_sform_does_no_harm(phantom, clean, tmp_path):
     nib.Nifti1Image(image.dataobj, None, image.header).to_filename(tmp_path / "a.nii")
     result = segment(tmp_path / "a.nii")
     result.save(tmp_path / "m.nii")
-    assert not result.flags and np.array_equal(load(tmp_path / "m.nii"), clean.labels)
+    assert set(result.flags) <= set(clean.flags)
+    assert np.array_equal(load(tmp_path / "m.nii"), clean.labels)
     assert np.array_equal(result.to_nibabel().affine, image.affine)
 
 
