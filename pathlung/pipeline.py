@@ -20,6 +20,7 @@ from pathlung.prior.fields import SURELY_NOT, find_fields
 from pathlung.prior.posture import Posture, find_posture
 from pathlung.stages.chest import Chest, Decision, Prior
 from pathlung.stages.connectedness import connected_mask
+from pathlung.stages.junction import follow_junction
 from pathlung.stages.merging import SMOOTHING_VOXELS, merge
 from pathlung.stages.ribcage import find_rib_cage
 from pathlung.stages.seeds import find_seeds
@@ -61,7 +62,11 @@ def survey_chest(hu: np.ndarray, edges: Edges, posture: Posture) -> Chest:
     aerated = connected_mask(hu, seeds, reachable(prior))
     if np.count_nonzero(aerated) * VOXEL_ML * short < SMALLEST_LUNG_ML:
         raise NoLungsError("found no aerated lung; a CT of the chest is needed")
-    cage = find_rib_cage(hu, field | aerated, settled=aerated | prior.airways)
+    cage, left = concurrently(
+        lambda: find_rib_cage(hu, field | aerated, settled=aerated | prior.airways),
+        lambda: follow_junction(hu, aerated, prior.left),
+    )
+    prior = replace(prior, left=left)
     return Chest(hu, crop_edges(edges, box), posture.roll, prior, seeds, aerated, cage)
 
 

@@ -67,8 +67,7 @@ def row_point(row: Row, grid: Grid) -> tuple[np.ndarray, bool]:
     indices = _inside(given, grid, in_mm)
     if (lung := _meaning(row.text("label"))) is None:
         raise PathlungError(
-            f"label is '{row.text('label')}', not lung or not lung (pathological/normal, "
-            "Tp/Tn, 1/0)"
+            f"label is '{row.text('label')}'; use lung/not lung, pathological/normal, Tp/Tn or 1/0"
         )
     return indices, lung
 

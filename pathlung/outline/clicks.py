@@ -43,7 +43,9 @@ def structure_at(chest: Chest, field: np.ndarray, point: np.ndarray, lung: bool)
     level = np.median(smooth[_ball(hu.shape, at, 3) & own | seed & wrong])
     sureness = blur(chest.prior.score[box] * (-1 if lung else 1), 1.0)
     alike = np.abs(smooth - level) < (ALIKE_AIR_HU if aerated else ALIKE_HU + max(-level, 0))
-    candidate = own & alike & (sureness < max(sureness[*at], 0) + SURER) & _ball(hu.shape, at, reach - 4)
+    candidate = (
+        own & alike & (sureness < max(sureness[*at], 0) + SURER) & _ball(hu.shape, at, reach - 4)
+    )
     if lung and chest.cage.hull[*point]:
         candidate &= chest.cage.hull[box]
     depth = distance_to(~(candidate | seed), 12)

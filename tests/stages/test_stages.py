@@ -10,6 +10,7 @@ from support import any_shape
 
 from pathlung.compute.threads import use_threads
 from pathlung.stages import connectedness
+from pathlung.stages.junction import follow_junction
 from pathlung.stages.supervoxels import slic
 
 
@@ -89,3 +90,13 @@ def test_supervoxels_do_not_depend_on_threads(random):
         with use_threads(count):
             found.append(vars(slic(hu, space)))
     assert all(np.array_equal(found[0][name], found[1][name]) for name in found[0])
+
+
+@pytest.mark.parametrize("line", [25, 30, 36, None])
+def test_touching_lungs_part_at_their_line_or_else_where_the_prior_says(line):
+    hu = np.random.default_rng(0).normal(-860, 15, (12, 14, 60))
+    if line:
+        hu[..., line] = -700
+    prior = np.indices(hu.shape)[2] >= 30
+    left, border = follow_junction(hu, hu < -400, prior), line or 30
+    assert not left[..., : border - 1].any() and left[..., border + 1 :].all()
