@@ -4,6 +4,8 @@ import hashlib
 import json
 from typing import Any
 
+import onnxruntime
+
 HEADER_KEY, CHECKSUM_KEY = "pathlung", "sha256"
 # The checksum is the last entry of the last field, so it ends the file and covers all before it.
 CHECKSUM_LENGTH = 64
@@ -17,8 +19,6 @@ def sealed(content: bytes) -> bytes:
 
 def open_session(content: bytes, threads: int, sizes: dict[str, int] | None = None) -> Any:
     """With more than one thread it does not survive a fork. Known `sizes` let layers be fused."""
-    import onnxruntime
-
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     for name, size in (sizes or {}).items():

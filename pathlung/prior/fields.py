@@ -46,7 +46,7 @@ def find_fields(hu: np.ndarray, posture: Posture) -> tuple[Prior, Box]:
     """The prior, and the box of `hu` that it is for."""
     box = posture.box
     found = _scores(hu[box], posture.roll)
-    if _spills(found["lung"], box, hu.shape):
+    while _spills(found["lung"], box, hu.shape):
         box = tuple(
             slice(max(b.start - 40, 0), min(b.stop + 40, n))
             for b, n in zip(box, hu.shape, strict=True)

@@ -18,6 +18,8 @@ WINDOWS = ((0, -1024.0, 200.0), (0, -160.0, 240.0), (0, 150.0, 800.0))
 LAYOUT = Layout((2, 2, 2), WINDOWS, ("lung", "back_y", "back_x", "upright", "unmirrored"))
 CELL_VOXELS = 3
 MARGIN_MM = 30
+# A narrower box may have missed a lung, so the whole slice is searched.
+NARROWEST_BOX_MM = 270
 # Only a clear contradiction overrules the header.
 SURE = 0.6
 SHORTEST_CHEST_MM = 90
@@ -80,6 +82,8 @@ def find_posture(hu: np.ndarray, *, trust_header: bool) -> Posture:
     cells, cell_mm = shrink(hu, CELL_VOXELS), CELL_VOXELS * VOXEL_MM
     first = _Sight.of(cells)
     near = bounding_box(_maybe_lung(first.score), round(MARGIN_MM / cell_mm))
+    if max(part.stop - part.start for part in near[1:]) * cell_mm < NARROWEST_BOX_MM:
+        near = (near[0], *(slice(0, n) for n in cells.shape[1:]))
     box = (
         slice(CELL_VOXELS * c.start, min(CELL_VOXELS * c.stop, n))
         for c, n in zip(near, hu.shape, strict=True)

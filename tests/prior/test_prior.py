@@ -1,14 +1,18 @@
 """Ordinary patients who lie, or were scanned, awkwardly."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
 from support import dice
 
-from pathlung import NoLungsError, segment
+from pathlung import NoLungsError, pipeline, segment
 from pathlung.compute import networks
 from pathlung.compute.shipped import network
+from pathlung.prior.fields import find_fields
 from pathlung.simulation.phantom import make_phantom
+from pathlung.volume import Volume, even_edges
 
 
 @pytest.mark.parametrize(
@@ -123,3 +127,12 @@ def test_a_network_gives_the_same_in_slabs(phantom, monkeypatch):
     monkeypatch.setattr(networks, "MOST_VOXELS", 1)
     parts = network("findings").scores([hu, hu < -500, hu + 850], [-1024, 0, -174])["lesion"]
     assert np.mean((whole > 0) != (parts > 0)) < 1e-4 < np.mean(whole > 0)
+
+
+def test_a_box_that_is_far_too_small_grows_until_it_holds_the_lungs(phantom):
+    hu, _, posture = pipeline.locate_chest(
+        Volume(phantom.hu, even_edges(phantom.hu.shape, phantom.spacing_mm))
+    )
+    narrow = replace(posture, box=(*posture.box[:2], slice(20, 50)))
+    found = [np.count_nonzero(find_fields(hu, p)[0].score > 0) for p in (narrow, posture)]
+    assert found[0] == pytest.approx(found[1], rel=0.02)
