@@ -29,10 +29,6 @@ FLAGS = {
         "The header has the chest back to front, so the patient was turned.",
         "Check right and left, or give the orientation.",
     ),
-    "mirrored": (
-        "The heart lies on the right: the header is mirrored, or the patient's organs are.",
-        "Check right and left, or give the orientation.",
-    ),
     "orientation_unknown": (
         "The header gives no orientation, or two that disagree.",
         "Check right and left, or give the orientation.",

@@ -8,7 +8,7 @@ from pathlung.compute.threads import concurrently
 from pathlung.errors import NoLungsError, PathlungError
 from pathlung.imaging.filters import resample
 from pathlung.imaging.grid import VOXEL_ML, VOXEL_MM, convert_points, crop_edges, working_grid
-from pathlung.imaging.morphology import dilate
+from pathlung.imaging.morphology import IN_PLANE, dilate
 from pathlung.methods import METHODS, AnyModel
 from pathlung.notices import Notice
 from pathlung.outline.boundary import draw_boundary
@@ -27,6 +27,7 @@ from pathlung.stages.seeds import find_seeds
 from pathlung.volume import Edges, Volume, centres
 
 SMALLEST_LUNG_ML = 30
+WALLED_SHARE = 0.75
 # A scan shorter than this is asked for the same cross-section instead of the same volume.
 SHORT_SCAN_MM = 40
 # Users' points, and methods that do not start from the prior, need more of the scan than it does.
@@ -53,6 +54,12 @@ def reachable(prior: Prior) -> np.ndarray:
     return dilate(prior.score > 0) & (prior.score > -2) & ~prior.airways
 
 
+def _walled_in(hu: np.ndarray, field: np.ndarray) -> bool:
+    """A lung has tissue all round it; the foam of a head rest, which is as dense, has not."""
+    wall = hu[dilate(field, 5, IN_PLANE) & ~dilate(field, 2, IN_PLANE)]
+    return np.count_nonzero(wall > -500) >= WALLED_SHARE * wall.size
+
+
 def survey_chest(hu: np.ndarray, edges: Edges, posture: Posture) -> Chest:
     """Everything that comes before a method, from what `locate_chest` returns."""
     prior, box = find_fields(hu, posture)
@@ -60,7 +67,8 @@ def survey_chest(hu: np.ndarray, edges: Edges, posture: Posture) -> Chest:
     hu, field = np.ascontiguousarray(hu[box]), prior.score > 0
     seeds = find_seeds(hu, field)
     aerated = connected_mask(hu, seeds, reachable(prior))
-    if np.count_nonzero(aerated) * VOXEL_ML * short < SMALLEST_LUNG_ML:
+    enough = np.count_nonzero(aerated) * VOXEL_ML * short >= SMALLEST_LUNG_ML
+    if not (enough and (posture.chest_like or _walled_in(hu, field))):
         raise NoLungsError("found no aerated lung; a CT of the chest is needed")
     cage, left = concurrently(
         lambda: find_rib_cage(hu, field | aerated, settled=aerated | prior.airways),

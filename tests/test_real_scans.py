@@ -74,7 +74,7 @@ def test_every_scan_is_segmented_as_it_lies_with_its_lung_in_the_hull(data):
     assert len(paths) > 20
     for path in paths:
         result = segment(path, threads=1)
-        assert not {"upside_down", "back_to_front", "mirrored"} & set(result.flags), path
+        assert not {"upside_down", "back_to_front"} & set(result.flags), path
         assert (
             "cut_off" in result.flags or result.analysis.scan.volume.volume_ml(result.labels) > 2000
         ), path

@@ -15,7 +15,7 @@ from pathlung.notices import Notice
 from pathlung.volume import AIR_HU
 
 WINDOWS = ((0, -1024.0, 200.0), (0, -160.0, 240.0), (0, 150.0, 800.0))
-LAYOUT = Layout((2, 2, 2), WINDOWS, ("lung", "back_y", "back_x", "upright", "unmirrored"))
+LAYOUT = Layout((2, 2, 2), WINDOWS, ("lung", "back_y", "back_x", "upright"))
 CELL_VOXELS = 3
 MARGIN_MM = 30
 # A narrower box may have missed a lung, so the whole slice is searched.
@@ -30,9 +30,11 @@ FREE_ROLL, PRONE_ROLL = np.radians(14), np.radians(135)
 @dataclass(frozen=True)
 class Posture:
     """`flips` turn the patient face up and head first, and are never a mirror image. After them
-    the back points `roll` radians from y towards x, and the lungs lie within `box`."""
+    the back points `roll` radians from y towards x, and the lungs lie within `box`. `chest_like`
+    says that the network could tell where the back is."""
 
     box: Box
+    chest_like: bool
     flips: tuple[int, ...] = ()
     roll: float = 0.0
     notices: tuple[Notice, ...] = ()
@@ -44,30 +46,28 @@ class Posture:
         )
         message = f"the header has the chest {flag.replace('_', ' ')}, so the patient was turned"
         notice = Notice(f"{message}; --orientation overrides this", flag)
-        return Posture(
-            box, tuple(sorted({*self.flips} ^ {*axes})), self.roll, (*self.notices, notice)
-        )
+        flips = tuple(sorted({*self.flips} ^ {*axes}))
+        return replace(self, box=box, flips=flips, notices=(*self.notices, notice))
 
 
 @dataclass(frozen=True)
 class _Sight:
-    """`back` points to the spine as y + ix, and `upright` and `unmirrored` run from -1 to 1.
+    """`back` points to the spine as y + ix, and `upright` runs from -1 to 1.
     Each is the mean over the cells of lung, and shrinks as they disagree."""
 
     score: np.ndarray
     back: complex
     upright: float
-    unmirrored: float
 
     @classmethod
     def of(cls, cells: np.ndarray) -> "_Sight":
         found = network("posture").scores([cells], [AIR_HU])
         lung = found["lung"] > 0
-        y, x, upright, unmirrored = (
+        y, x, upright = (
             float(np.tanh(found[name][lung] / 2).mean()) if lung.any() else 0.0
             for name in LAYOUT.outputs[1:]
         )
-        return cls(found["lung"], complex(y, x), upright, unmirrored)
+        return cls(found["lung"], complex(y, x), upright)
 
 
 def _maybe_lung(score: np.ndarray) -> np.ndarray:
@@ -88,10 +88,8 @@ def find_posture(hu: np.ndarray, *, trust_header: bool) -> Posture:
         slice(CELL_VOXELS * c.start, min(CELL_VOXELS * c.stop, n))
         for c, n in zip(near, hu.shape, strict=True)
     )
-    posture, roll = (
-        Posture(tuple(box)),
-        float(np.angle(first.back)) if abs(first.back) > SURE else 0.0,
-    )
+    posture = Posture(tuple(box), abs(first.back) > SURE)
+    roll = float(np.angle(first.back)) if posture.chest_like else 0.0
     if abs(roll) > FREE_ROLL:
         second = _Sight.of(rolled(cells, roll, rolled_shape(cells.shape, roll), AIR_HU))
         left_over = abs(np.angle(second.back))
@@ -110,12 +108,6 @@ def find_posture(hu: np.ndarray, *, trust_header: bool) -> Posture:
                 posture.turned((1, 2), hu.shape, "back_to_front"),
                 roll - np.copysign(np.pi, roll),
             )
-        if tall and first.unmirrored < -SURE < SURE < _Sight.of(cells[:, :, ::-1]).unmirrored:
-            message = (
-                "the heart seems to lie on the right; right and left follow the header, which "
-                "--orientation overrides"
-            )
-            posture = replace(posture, notices=(*posture.notices, Notice(message, "mirrored")))
     if not FREE_ROLL < abs(roll) <= PRONE_ROLL:
         return posture
     notice = Notice(f"the patient is rolled by {abs(np.degrees(roll)):.0f} degrees")

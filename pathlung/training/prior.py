@@ -123,16 +123,16 @@ class Lessons:
     def posture_lesson(self, step: int, random: Random) -> Lesson:
         hu, marks, place = self._scan(step, random)
         images = [shrink(image, CELL_VOXELS) for image in (hu, marks & LUNG)]
-        upright, unmirrored = random.random(2) < 0.5
-        flips = (0,) * (not upright) + (2,) * bool(upright != unmirrored)
+        upright, mirrored = random.random(2) < 0.5
+        flips = (0,) * (not upright) + (2,) * bool(mirrored)
         # Most patients lie on their back or front, under a header that may be wrong.
         angle = random.choice([0, np.pi, random.uniform(0, 2 * np.pi)], p=(0.25, 0.15, 0.6))
         box = box_near(place / CELL_VOXELS, POSTURE_CROP, images[0].shape, np.zeros(3))
         levels = np.arange(box[0].start, box[0].stop)
         hu, lung = (np.flip(image[levels.clip(0, len(image) - 1)], flips) for image in images)
         hu, lung = rolled(hu, -angle, POSTURE_CROP, AIR_HU), rolled(lung, -angle, POSTURE_CROP, 0)
-        pose = ((1 + np.cos(angle)) / 2, (1 + np.sin(angle)) / 2, upright, unmirrored)
-        targets, weights = [[0, *pose], [1, *pose]], [[0.5, 0, 0, 0, 0], [0.8, 3, 3, 1, 1]]
+        pose = ((1 + np.cos(angle)) / 2, (1 + np.sin(angle)) / 2, upright)
+        targets, weights = [[0, *pose], [1, *pose]], [[0.5, 0, 0, 0], [0.8, 3, 3, 1]]
         return Lesson(
             self._noisy(hu, random)[None],
             (lung > 0.5).view(np.uint8),

@@ -39,11 +39,11 @@ def test_a_border_moves_onto_a_faint_broken_fissure_and_says_what_it_saw():
         "lobes_uncertain" in blind.flags
         and max(blind.stats(lobes=True)["fissures_seen"].values()) < 0.2
     )
-    # Fissures that lie 9 mm above and 6 mm behind where they are expected.
+    # Fissures that lie 12 mm above and 8 mm before where they are expected.
     hu, truth = phantom.hu.astype(np.float32), guess.copy()
     for first, second in ((1, 2), ((3, 4), 5), (3, 4)):
         sign = np.isin(guess, first) * 1.0 - (guess == second)
-        height = np.roll(ndimage.gaussian_filter(sign.astype(np.float32), 3), (6, 4), (0, 1))
+        height = np.roll(ndimage.gaussian_filter(sign.astype(np.float32), 3), (8, -6), (0, 1))
         own = np.isin(truth, (*np.ravel(first), second))
         truth[own] = np.where(height[own] < 0, second, np.ravel(first)[0])
         if first == (3, 4):

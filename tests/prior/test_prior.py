@@ -80,11 +80,10 @@ def test_a_head_in_its_rest_has_no_lungs():
         segment(hu, spacing=(3, 2, 2))
 
 
-def test_a_mirrored_scan_follows_its_header_and_is_flagged(data):
+def test_a_mirrored_scan_follows_its_header(data):
     result = segment(data / "ricord_1a/ct.nii.gz")
     spacing = result.analysis.scan.volume.spacing_mm
     mirrored = segment(result.ct[..., ::-1], spacing=spacing)
-    assert "mirrored" in mirrored.flags and "mirrored" not in result.flags
     assert dice(mirrored.labels[..., ::-1] == 2, result.labels == 1) > 0.96
 
 
