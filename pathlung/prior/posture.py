@@ -73,7 +73,8 @@ class _Sight:
 def _maybe_lung(score: np.ndarray) -> np.ndarray:
     """Level with the large pieces only: a long scan has bowel gas that looks faintly like lung."""
     pieces = Components(score > 0)
-    levels = pieces.paint(pieces.sizes > 0.1 * pieces.sizes.max()).any(axis=(1, 2), keepdims=True)
+    large = pieces.paint(pieces.sizes > 0.1 * pieces.sizes.max())
+    levels = large.max(axis=(1, 2), keepdims=True)
     return (score > -1.5) & (dilate(levels, 2) if levels.any() else True)
 
 
