@@ -5,7 +5,6 @@
 DIR keeps the inputs that are made from DATA, about 2 GB. See peers.py for what must be installed.
 """
 
-import argparse
 import os
 import shutil
 import sys
@@ -13,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import in_process
+from cases import parse_options
 from made_inputs import Inputs
 from processes import PATHLUNG, print_table, run, side_by_side
 
@@ -136,12 +136,7 @@ def others(inputs, out):
 
 def main():
     parts = {p.__name__: p for p in (methods, peers, sizes, api, start, scoring, training, others)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    options = parser.parse_args()
-    options.work.mkdir(parents=True, exist_ok=True)
+    options = parse_options(__doc__, parts)
     for name in options.only:
         with tempfile.TemporaryDirectory() as out:
             parts[name](Inputs(options.data.absolute(), options.work.absolute()), Path(out))

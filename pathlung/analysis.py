@@ -22,7 +22,7 @@ from pathlung.io.masks import MaskFile
 from pathlung.io.scan import Scan
 from pathlung.labels import RIGHT, findings_named
 from pathlung.methods import AnyModel
-from pathlung.notices import Notice
+from pathlung.notices import Notice, flags_of
 from pathlung.outline.doubt import find_doubt
 from pathlung.outline.flags import check_result
 from pathlung.stages.chest import Chest, Decision
@@ -173,7 +173,7 @@ class Analysis:
         return self._measured(lobes) | {
             "thresholds": THRESHOLDS_HU,
             "doubt_ml": round(self.stages.doubt.total_ml, 1),
-            "flags": sorted({notice.flag for notice in notices if notice.flag}),
+            "flags": flags_of(notices),
             "warnings": list(map(str, notices)),
             "version": pathlung.__version__,
             "model": self.model and self.model.name,

@@ -1,5 +1,6 @@
 """What the user should know about a result, and what each flag asks of them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 # For each flag: what it means, and what to do.
@@ -81,3 +82,7 @@ class Notice:
 
     def __str__(self) -> str:
         return f"{self.flag}: {self.message}" if self.flag else self.message
+
+
+def flags_of(notices: Iterable[Notice]) -> list[str]:
+    return sorted({notice.flag for notice in notices if notice.flag})

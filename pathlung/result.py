@@ -20,6 +20,7 @@ from pathlung.io.label_files import MEANINGS, is_dicom_name, write_images
 from pathlung.io.memory import Form
 from pathlung.io.raster import Raster
 from pathlung.labels import SIDES
+from pathlung.notices import flags_of
 from pathlung.outputs import raster_of
 from pathlung.request import Request
 
@@ -139,7 +140,7 @@ class Segmentation:
     @property
     def flags(self) -> list[str]:
         """The names of the warnings that ask for a look at the mask."""
-        return sorted({notice.flag for notice in self._notices if notice.flag})
+        return flags_of(self._notices)
 
     @property
     def doubt_ml(self) -> float:

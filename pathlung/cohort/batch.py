@@ -55,11 +55,10 @@ def segment_case(task: Task) -> Answer:
         analysis = Request.of(
             task.case, method=options.method, model=options.model, without=options.without
         ).run()
-    maps = {
-        "labels" if kind == "mask" else kind: kind
-        for kind in {"findings", "lobes"} & task.kinds | ({"mask"} if not task.edited else set())
-    }
-    files = {kind: nifti_bytes(analysis, name, options.labels) for name, kind in maps.items()}
+    maps = {"findings", "lobes"} & task.kinds
+    files = {kind: nifti_bytes(analysis, kind, options.labels) for kind in maps}
+    if not task.edited:
+        files["mask"] = nifti_bytes(analysis, "labels", options.labels)
     files["picture"] = png_bytes(analysis.picture(lobes=lobes))
     content = task.edited.read_bytes() if task.edited else files["mask"]
     mask_id = f"m{hashlib.sha256(content).hexdigest()[:11]}"

@@ -11,7 +11,8 @@ from pathlung.cohort.verdicts import merged
 from pathlung.cohort.workers import explain
 from pathlung.cohort.workspace import fingerprint
 from pathlung.errors import BadReferenceError, PathlungError
-from pathlung.labels import SCHEMES, findings_named
+from pathlung.io.label_files import check_scheme
+from pathlung.labels import findings_named
 
 PENDING = "the run ended before this case was done; run it again"
 ABSENT = "its scan is no longer among the input"
@@ -28,8 +29,7 @@ class Options:
     without: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.labels not in SCHEMES:
-            raise PathlungError(f"labels must be one of {', '.join(SCHEMES)}, not '{self.labels}'")
+        check_scheme(self.labels)
         if unknown := [name for name in self.without if not findings_named(name)]:
             raise PathlungError(
                 f"'{unknown[0]}' is no finding; a structure can be left out only of one scan"

@@ -14,6 +14,7 @@ from pathlung.evaluation.metrics import score
 from pathlung.io.formats import read_raster
 from pathlung.io.scan import Scan
 from pathlung.methods import DEFAULT, shipped_model
+from pathlung.notices import flags_of
 from pathlung.outputs import nifti_bytes
 from pathlung.reports import pictures
 from pathlung.request import Request
@@ -92,7 +93,7 @@ def evaluate_case(task: Task) -> Answer:
         learnt = (
             ours and ours.model and {*ours.model.trained_on, *shipped_model(DEFAULT).trained_on}
         )
-        flags = sorted({n.flag for n in ours.notices(lobes=bool(lobes)) if n.flag}) if ours else []
+        flags = flags_of(ours.notices(lobes=bool(lobes))) if ours else []
         methods[method] = {
             "scores": scores,
             "flags": " ".join(["not_segmented"] if method in errors else flags),

@@ -25,9 +25,13 @@ def check_label_file(path: Path, name: str, *, from_dicom: bool) -> None:
     check_extension(path, WRITABLE + (DICOM,) * (from_dicom and name in MEANINGS))
 
 
-def _numbers(name: str, scheme: str) -> tuple[int, ...]:
+def check_scheme(scheme: str) -> None:
     if scheme not in SCHEMES:
         raise PathlungError(f"labels must be one of {', '.join(SCHEMES)}, not '{scheme}'")
+
+
+def _numbers(name: str, scheme: str) -> tuple[int, ...]:
+    check_scheme(scheme)
     ours = tuple(label.value for label in MEANINGS.get(name, ()))
     return {"labels": SCHEMES[scheme].lungs, "lobes": SCHEMES[scheme].lobes}.get(name, ours)
 
